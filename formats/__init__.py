@@ -1,0 +1,31 @@
+"""Bytes to and from captures, pen traces and radar settings; data sets; the stored formats."""
+
+from mmsign.formats.capture import Capture, read_capture, write_capture
+from mmsign.formats.dataset import Entry, Labels, read_dataset
+from mmsign.formats.errors import InputError, PoorSignature
+from mmsign.formats.pen import PenTrace
+from mmsign.formats.pen_files import write_pen
+from mmsign.formats.profile import RadarProfile
+from mmsign.formats.recording import Recording, read_recording
+from mmsign.formats.settings import read_profile
+from mmsign.formats.signature import GatedSamples, Sensor, Signature
+
+__all__ = [
+    "Capture",
+    "Entry",
+    "GatedSamples",
+    "InputError",
+    "Labels",
+    "PenTrace",
+    "PoorSignature",
+    "RadarProfile",
+    "Recording",
+    "Sensor",
+    "Signature",
+    "read_capture",
+    "read_dataset",
+    "read_profile",
+    "read_recording",
+    "write_capture",
+    "write_pen",
+]

@@ -1,0 +1,148 @@
+"""Tables as spreadsheets save them: any usual separator, any letter case, empty rows, a title above the header."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmsign.formats.errors import InputError
+
+SEPARATORS = ",;\t"
+HEADER_WITHIN_ROWS = 50
+GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ",."}
+SPACES = str.maketrans("\u2212", "-", " '\u00a0\u202f\u2019")
+
+
+@dataclass(frozen=True)
+class Table:
+    separator: str
+    header: list[str]
+    """As the file spells them."""
+    columns: dict[str, list[str]]
+    """Keyed by `column_name`."""
+    lines: list[int]
+    overflowing: list[int]
+    """Lines with more cells than the header names."""
+
+    def require_regular(self) -> None:
+        if self.overflowing:
+            raise InputError(
+                "bad_table",
+                f"line {self.overflowing[0]} has more cells than the header; quote cells that hold {self.separator!r}",
+            )
+
+    def numbers(self, names: Iterable[str]) -> dict[str, NDArray[np.float64]]:
+        """The named columns, with NaN for an empty cell. The decimal mark is settled for all of them together."""
+        cells = {name: self.columns[name] for name in names}
+        mark = self._decimal_mark(cells)
+        return {name: self._column(name, column, mark) for name, column in cells.items()}
+
+    def _decimal_mark(self, cells: dict[str, list[str]]) -> str:
+        if self.separator == "," and not any("," in "".join(column) for column in cells.values()):
+            return "."
+        marked = [
+            (cell, line, name)
+            for name, column in cells.items()
+            for cell, line in zip(column, self.lines)
+            if "," in cell or "." in cell
+        ]
+        for cell, _, _ in marked:
+            mark = max(",.", key=cell.rfind)
+            if cell.count(mark) > 1:
+                return "," if mark == "." else "."
+            if not GROUPED[mark].fullmatch(cell):
+                return mark
+        if not marked:
+            return "."
+        cell, line, name = marked[0]
+        raise InputError(
+            "ambiguous_number",
+            f"line {line}: {name} is {cell!r}, whose mark could be decimal or group thousands; save without grouping",
+        )
+
+    def _column(self, name: str, column: list[str], mark: str) -> NDArray[np.float64]:
+        group = "," if mark == "." else "."
+        if mark == "." and group not in "".join(column):
+            try:
+                values = np.array([float(cell) if cell else np.nan for cell in column])
+                if np.isfinite(values).sum() == len(column) - column.count(""):
+                    return values
+            except ValueError:
+                pass  # The slower reading below names the cell.
+        values = np.full(len(column), np.nan)
+        for row, cell in enumerate(column):
+            if not cell:
+                continue
+            whole, _, fraction = cell.translate(SPACES).partition(mark)
+            if GROUPED[group].fullmatch(whole):
+                whole = whole.replace(group, "")
+            try:
+                values[row] = float(f"{whole}.{fraction}" if fraction else whole) if group not in whole else np.nan
+            except ValueError:
+                values[row] = np.nan
+            if not np.isfinite(values[row]):
+                raise InputError("not_a_number", f"line {self.lines[row]}: {name} is {cell[:40]!r}, not a number")
+        return values
+
+
+def column_name(heading: str) -> str:
+    """``Pen Down``, ``pen-down`` and ``pen_down`` are one name, and so are ``t (ms)`` and ``t_ms``."""
+    return re.sub(r"[\W_]+", "_", heading.lower()).strip("_")
+
+
+def decode_text(data: bytes) -> str:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError("not_utf8", f"byte {error.start} is not UTF-8 text; save the file as CSV UTF-8") from error
+
+
+def parse_table(text: str, required: Sequence[str]) -> Table:
+    """Reads the rows under the first line that names every required column."""
+    if not text.strip():
+        raise InputError("empty", "the file is empty")
+    try:
+        for separator in SEPARATORS:
+            reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+            for header in islice(reader, HEADER_WITHIN_ROWS):
+                names = [column_name(heading) for heading in header]
+                if set(required) <= set(names):
+                    return _table(separator, header, names, ((reader.line_num, row) for row in reader))
+    except csv.Error as error:
+        raise InputError("bad_table", f"the table is malformed ({error})") from error
+    raise InputError("bad_table", f"no header row names the columns {', '.join(required)}")
+
+
+def _table(separator: str, header: list[str], names: list[str], rows: Iterable[tuple[int, list[str]]]) -> Table:
+    if twice := [name for name in names if name and names.count(name) > 1]:
+        raise InputError("bad_table", f"the header names {twice[0]} twice")
+    width = len(names)
+    kept, lines, overflowing = [], [], []
+    for line, row in rows:
+        cells = [cell.strip() for cell in row]
+        if any(cells) and row != header:
+            if len(cells) != width:
+                overflowing += [line] * any(cells[width:])
+                cells = (cells + [""] * width)[:width]
+            kept.append(cells)
+            lines.append(line)
+    columns = {name: [cells[at] for cells in kept] for at, name in enumerate(names) if name}
+    return Table(separator, [h.strip() for h, name in zip(header, names) if name], columns, lines, overflowing)
+
+
+def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Writes CSV in which text that a spreadsheet would run as a formula stays text."""
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file)
+        for row in (header, *rows):
+            writer.writerow([f"'{cell}" if _is_formula(cell) else cell for cell in row])
+
+
+def _is_formula(cell: object) -> bool:
+    return isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) and not re.fullmatch(r"[-+][\d.]+", cell)

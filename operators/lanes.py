@@ -1,0 +1,142 @@
+"""Sixteen float32 values as one numba value, so that kernels state their SIMD instead of hoping for it.
+
+LLVM lowers the vectors to whatever the processor has: AVX-512, AVX2 or NEON. Indices are flat and unchecked.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import njit, types
+from numba.extending import intrinsic, models, overload, register_model
+
+LANES = 16
+kernel = njit(cache=True, nogil=True, fastmath={"contract", "reassoc", "nsz", "arcp"}, error_model="numpy")
+inlined = njit(inline="always")
+
+_I32 = ir.IntType(32)
+_FLOATS, _INTS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(_I32, LANES)
+
+
+class _LanesType(types.Type):
+    pass
+
+
+_lanes = _LanesType("Lanes")
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _FLOATS)
+
+
+def _pointer(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
+    data = context.make_array(array_type)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [index]), _FLOATS.as_pointer())
+
+
+def _shuffle(builder: Any, first: Any, second: Any, order: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.Constant(_INTS, order))
+
+
+def _repeat(builder: Any, value: Any) -> Any:
+    single = builder.insert_element(ir.Constant(ir.VectorType(value.type, LANES), None), value, _I32(0))
+    return _shuffle(builder, single, single, [0] * LANES)
+
+
+@intrinsic
+def load(_typing: Any, array: Any, index: Any) -> Any:
+    """The 64 bytes at a flat index, whatever the array's type."""
+
+    def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return builder.load(_pointer(context, builder, array, *args), align=1)
+
+    return _lanes(array, types.intp), build
+
+
+@intrinsic
+def store(_typing: Any, array: Any, index: Any, value: Any) -> Any:
+    def build(context: Any, builder: Any, _signature: Any, args: Any) -> None:
+        builder.store(args[2], _pointer(context, builder, array, args[0], args[1]), align=1)
+
+    return types.none(array, types.intp, _lanes), build
+
+
+@intrinsic
+def splat(_typing: Any, value: Any) -> Any:
+    return _lanes(types.float32), lambda _context, builder, _signature, args: _repeat(builder, args[0])
+
+
+@intrinsic
+def signed_field(_typing: Any, value: Any, above: Any, bits: Any) -> Any:
+    """Reads each lane as an integer, and gives the signed field of `bits` that has `above` bits over it."""
+
+    def build(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        top = builder.shl(builder.bitcast(args[0], _INTS), _repeat(builder, args[1]))
+        return builder.sitofp(builder.ashr(top, _repeat(builder, builder.sub(_I32(32), args[2]))), _FLOATS)
+
+    return _lanes(_lanes, types.int32, types.int32), build
+
+
+@intrinsic
+def transpose(_typing: Any, source: Any, starts: Any, shift: Any, target: Any, at: Any) -> Any:
+    """Copies the 16 rows of 64 bytes at `starts[row] + shift` into 16 consecutive lanes values, one per column."""
+
+    def build(context: Any, builder: Any, _signature: Any, args: Any) -> None:
+        table = context.make_array(starts)(context, builder, args[1]).data
+        rows = []
+        for row in range(LANES):
+            start = builder.add(builder.load(builder.gep(table, [_I32(row)])), args[2])
+            rows.append(builder.load(_pointer(context, builder, source, args[0], start), align=1))
+        half = LANES // 2
+        for _ in range(4):
+            rows = [
+                _shuffle(builder, rows[row], rows[row + half], [base + i // 2 + i % 2 * LANES for i in range(LANES)])
+                for row in range(half)
+                for base in (0, half)
+            ]
+        out = _pointer(context, builder, target, args[3], args[4])
+        for column, value in enumerate(rows):
+            builder.store(value, builder.gep(out, [_I32(column)]), align=1)
+
+    return types.none(source, starts, types.intp, target, types.intp), build
+
+
+@intrinsic
+def total(_typing: Any, value: Any) -> Any:
+    def build(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        sums = args[0]
+        for step in (8, 4, 2, 1):
+            sums = builder.fadd(sums, _shuffle(builder, sums, sums, [i ^ step for i in range(LANES)]))
+        return builder.extract_element(sums, _I32(0))
+
+    return types.float32(_lanes), build
+
+
+def _binary(emit: Callable[[Any, Any, Any], Any]) -> Any:
+    @intrinsic
+    def apply(_typing: Any, first: Any, second: Any) -> Any:
+        return _lanes(_lanes, _lanes), lambda _context, builder, _signature, args: emit(builder, *args)
+
+    return apply
+
+
+def _arithmetic(symbol: Any, instruction: str) -> None:
+    apply = _binary(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=("contract",)))
+
+    @overload(symbol)
+    def choose(a, b):  # type: ignore[no-untyped-def]  # numba requires the signature of what it returns
+        return (lambda a, b: apply(a, b)) if a == _lanes and b == _lanes else None
+
+
+minimum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+maximum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+for _symbols, _instruction in (
+    ((operator.add, operator.iadd), "fadd"),
+    ((operator.sub, operator.isub), "fsub"),
+    ((operator.mul, operator.imul), "fmul"),
+):
+    for _symbol in _symbols:
+        _arithmetic(_symbol, _instruction)

@@ -9,6 +9,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import njit, types
+from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 LANES = 16
@@ -113,6 +114,15 @@ def total(_typing: Any, value: Any) -> Any:
         return builder.extract_element(sums, _I32(0))
 
     return types.float32(_lanes), build
+
+
+@intrinsic
+def root(_typing: Any, value: Any) -> Any:
+    def build(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        sqrt = cgutils.get_or_insert_function(builder.module, ir.FunctionType(_FLOATS, [_FLOATS]), "llvm.sqrt.v16f32")
+        return builder.call(sqrt, args)
+
+    return _lanes(_lanes), build
 
 
 def _binary(emit: Callable[[Any, Any, Any], Any]) -> Any:

@@ -62,7 +62,7 @@ class CpuRangeStage:
         work = (self._twiddles, self._columns, self._residues, self._subs, peaks)
         for index, words in enumerate(frames):
             _sub_spectra(words, plan.offsets, plan.weights, profile.bits, *work)
-            block.clipped[index] = peaks[: profile.loops] >= plan.full_scale**2 * 0.9999
+            block.clipped[index] = peaks[: profile.loops] >= plan.clipped_squared
             _vote(
                 self._subs,
                 _intact_loops(words),

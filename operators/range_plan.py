@@ -40,8 +40,8 @@ class RangePlan:
     """A bin holds a mover if this share of its changing power carries over from chirp to chirp."""
 
     @property
-    def full_scale(self) -> float:
-        return float((1 << self.profile.bits - 1) - 1)
+    def clipped_squared(self) -> float:
+        return ((1 << self.profile.bits - 1) - 1.5) ** 2
 
 
 class RangeBlock(NamedTuple):

@@ -1,0 +1,42 @@
+"""Resampling and smoothing of [time, ...] arrays."""
+
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+TRACK_RATE_HZ = 100
+
+
+def cubic(t: NDArray, values: NDArray, at: NDArray, reach: float) -> NDArray[np.float64]:
+    """A Hermite curve through [time, channel] values. A slope carries at most `reach` into a gap."""
+    spans = np.diff(t)[:, None]
+    chords = np.diff(values, axis=0) / spans
+    slopes = np.concatenate([chords[:1], (chords / spans)[1:] + (chords / spans)[:-1], chords[-1:]])
+    slopes[1:-1] /= 1 / spans[1:] + 1 / spans[:-1]
+    left = np.clip(np.searchsorted(t, at) - 1, 0, len(t) - 2)
+    span, chord = spans[left], chords[left]
+    share = np.clip((at - t[left])[:, None] / span, 0, 1)
+    bow = (1 - share) * (slopes[left] - chord) - share * (slopes[left + 1] - chord)
+    return values[left] + share * (chord * span + (1 - share) * bow * np.minimum(span, reach))
+
+
+def smooth(values: NDArray, sigma: float) -> NDArray:
+    """A Gaussian average of one series, with `sigma` in samples and the ends held."""
+    weights = _gaussian(sigma)
+    half = len(weights) // 2
+    return np.convolve(np.concatenate([values[:1].repeat(half), values, values[-1:].repeat(half)]), weights, "valid")
+
+
+def stretch(values: NDArray, length: int) -> NDArray:
+    """Linear resampling to so many rows."""
+    at = np.linspace(0, len(values) - 1, length)
+    left = at.astype(int)
+    share = (at - left).astype(np.float32).reshape(-1, *[1] * (values.ndim - 1))
+    return values[left] * (1 - share) + values[np.minimum(left + 1, len(values) - 1)] * share
+
+
+@cache
+def _gaussian(sigma: float) -> NDArray[np.float64]:
+    weights = np.exp(-0.5 * (np.arange(-int(3 * sigma + 1), int(3 * sigma + 1) + 1) / sigma) ** 2)
+    return weights / weights.sum()

@@ -87,7 +87,9 @@ def split_parts(path: Path) -> list[Path]:
         if match["stem"] == named["stem"]
     }
     if missing := [number for number in range(len(parts)) if number not in parts]:
-        raise InputError("missing_part", f"{named['stem']}_Raw_{missing[0]}{path.suffix} is missing from this recording")
+        raise InputError(
+            "missing_part", f"{named['stem']}_Raw_{missing[0]}{path.suffix} is missing from this recording"
+        )
     return [parts[number] for number in range(len(parts))]
 
 

@@ -45,7 +45,9 @@ class PenTrace:
             raise InputError("empty", "the signature has no positions")
         for name, values in self.channels.items():
             if (np.abs(values) > 1e15).any():
-                raise InputError("not_a_number", f"{name} is out of range at point {np.argmax(np.abs(values) > 1e15) + 1}")
+                raise InputError(
+                    "not_a_number", f"{name} is out of range at point {np.argmax(np.abs(values) > 1e15) + 1}"
+                )
             rows = np.flatnonzero(~np.isnan(values))
             if (back := np.diff(self.t[rows]) < -MAX_CLOCK_SLIP_S).any():
                 point = rows[np.argmax(back) + 1] + 1

@@ -6,7 +6,6 @@ from dataclasses import asdict, dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-
 from mmsign.formats.errors import InputError
 
 LIGHT_M_PER_S = 299_792_458.0

@@ -83,7 +83,9 @@ class FrontEnd:
 def extract(capture: Capture | GatedSamples, device: str = "cpu") -> RadarFeatures:
     gated = capture if isinstance(capture, GatedSamples) else _gate_whole(capture, device)
     time_velocity, track = time_velocity_map(gated), motion_track(gated)
-    return RadarFeatures(replace(gated, samples=to_host(gated.samples)), time_velocity, track, signature_span(track[:, 0]))
+    return RadarFeatures(
+        replace(gated, samples=to_host(gated.samples)), time_velocity, track, signature_span(track[:, 0])
+    )
 
 
 def _gate_whole(capture: Capture, device: str) -> GatedSamples:

@@ -116,5 +116,7 @@ def _source(plan: RangePlan) -> str:
     }
     shared = ("LOST", "NO_PEAK", "MOVING_OVER_STATIC", "PEAK_OVER_STRONGEST", "ZERO_FILL_WORDS")
     constants |= {name: getattr(rules, name) for name in shared}
-    defines = "".join(f"#define {name} ({value}{'f' * isinstance(value, float)})\n" for name, value in constants.items())
+    defines = "".join(
+        f"#define {name} ({value}{'f' * isinstance(value, float)})\n" for name, value in constants.items()
+    )
     return defines + Path(__file__).with_suffix(".cu").read_text()

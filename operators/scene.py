@@ -84,14 +84,18 @@ class _World:
         box = np.array([scene.sideways_m, scene.distance_m, 0])
         self.hand = box + np.r_[random.normal(0, scene.hand_spread_m, (count, 3)), [[0, 0.02, 0.07 * pen]]]
         self.follows = np.r_[random.uniform(0.3, 1, count), -random.uniform(0.3, 0.8) * pen]
-        self.torso = np.array([0, random.uniform(0.55, 0.8), 0]) + random.uniform([-0.15, 0, 0], [0.15, 0.06, 0.2], (5, 3))
+        self.torso = np.array([0, random.uniform(0.55, 0.8), 0]) + random.uniform(
+            [-0.15, 0, 0], [0.15, 0.06, 0.2], (5, 3)
+        )
         # Breathing, then sway: metres, radians a second, phase.
         self.waves = random.uniform([[0.002, 1.2, 0], [0.003, 0.6, 0]], [[0.006, 2.1, 7], [0.01, 2.2, 7]])
         # Each passer-by is a body and two swinging limbs, walking to and fro.
         self.walks = np.repeat(random.uniform([0, 0.4, -0.7, 0], [8, 1.4, 0.7, 7], (scene.crowd, 4)), 3, axis=0)
         self.swings = np.tile([0, 0.12, -0.12], scene.crowd)
         walkers = [echoes(3, 1.0) for _ in range(scene.crowd)]
-        self.echoes = np.concatenate([echoes(count, 1.0), echoes(1, 0.35 * min(pen, 1.3) ** 2), echoes(5, 1.0), *walkers])
+        self.echoes = np.concatenate(
+            [echoes(count, 1.0), echoes(1, 0.35 * min(pen, 1.3) ** 2), echoes(5, 1.0), *walkers]
+        )
         # Half of the static echo comes from the desk, right at the hand.
         self.clutter_m = np.r_[scene.distance_m + random.uniform(-0.15, 0.15, 4), random.uniform(0.04, 4, 6)]
         self.clutter_sines = random.uniform(-0.7, 0.7, 10)
@@ -145,7 +149,9 @@ def _record(world: _World, profile: RadarProfile, frames: int, seed: int, block_
             turns = range_m * (2 / p.wavelength_m)
             phase = (2 * np.pi * (turns - np.floor(turns)) + jitter[:, None]).astype(np.float32)
             shape = (steps, step_loops, p.chirps_per_loop, -1)
-            bearing = (np.pi * places).astype(np.float32)[:, None] * sines.astype(np.float32).reshape(shape)[:, :, chirp]
+            bearing = (np.pi * places).astype(np.float32)[:, None] * sines.astype(np.float32).reshape(shape)[
+                :, :, chirp
+            ]
             slow = _phasors(phase.reshape(shape)[:, :, chirp] + bearing) * weights
             beats = tones(range_m.reshape(shape)[:, step_loops // 2, 0])
             echo = (slow.reshape(steps, step_loops * p.channels, -1) @ beats).reshape(-1, p.channels, p.samples)

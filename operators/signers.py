@@ -144,7 +144,9 @@ def _own_timing(steps: NDArray[np.complex128], in_air: NDArray[np.bool_], random
 
 
 def _own_pressures(count: int, random: Random) -> Floats:
-    return random.normal(-0.5, 0.25) + _wander(count, random) * 0.16 + np.linspace(-1, 1, count) * random.normal(0.08, 0.1)
+    return (
+        random.normal(-0.5, 0.25) + _wander(count, random) * 0.16 + np.linspace(-1, 1, count) * random.normal(0.08, 0.1)
+    )
 
 
 def _wander(count: int, random: Random) -> Floats:
@@ -237,7 +239,9 @@ def _perform(plan: _Plan, halting: float, random: Random) -> tuple[NDArray[np.co
     contact = np.convolve(down, np.hanning(21) / 10, "same")
     pressure = np.exp(level - plan.downstroke_pressure * np.tanh(rise / rise.std())) * contact**2 * down
     path = (path - path.mean()) / max(np.ptp(path.real), np.ptp(path.imag))
-    lean = np.c_[-14 * path.real + 20 * path.imag + 1.5 * ripple(0.3, 4), -5 * path.real - 18 * path.imag + ripple(0.3, 4)]
+    lean = np.c_[
+        -14 * path.real + 20 * path.imag + 1.5 * ripple(0.3, 4), -5 * path.real - 18 * path.imag + ripple(0.3, 4)
+    ]
     return path, np.minimum(pressure, 1), plan.grip_deg + lean
 
 

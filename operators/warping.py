@@ -30,7 +30,9 @@ def _fill(first: Floats, second: Floats, rooted: bool, step_cost: float, kept: i
         for i in range(low, high, LANES):
             cost = splat(0.0)
             for channel in range(channels):
-                gap = load(rows, channel * (n + LANES) + i) - load(columns, channel * (m + LANES) + m - 1 - diagonal + i)
+                gap = load(rows, channel * (n + LANES) + i) - load(
+                    columns, channel * (m + LANES) + m - 1 - diagonal + i
+                )
                 cost += gap * gap
             best = minimum(minimum(load(table, old + i), load(table, old + i + 1)) + aside, load(table, older + i))
             store(table, new * width + i + 1, (root(cost) if rooted else cost) + best)

@@ -1,0 +1,62 @@
+"""What a method supplies to the training loop."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mmsign.formats.signature import Sensor
+from mmsign.models.training import Training
+from mmsign.models.trials import Signer
+from mmsign.models.verifier import Arrays
+
+Weights = dict[str, Tensor]
+
+
+@dataclass
+class Learner(ABC):
+    """Signers come in fixed groups, and each step draws from every group by the seed, the step and the group's number.
+
+    A worker holds some of the groups, so the sum of the workers' gradients is the same however many there are.
+    """
+
+    training: Training
+    sensor: Sensor
+    groups: Mapping[int, Sequence[Signer]]
+    device: torch.device
+    start: Arrays | None = None
+    """Weights to go on from."""
+
+    learning_rate: ClassVar[float]
+
+    def __post_init__(self) -> None:
+        fresh = self.fresh_weights(torch.Generator().manual_seed(self.training.seed))
+        chosen = {name: torch.tensor(self.start[name]) for name in fresh} if self.start else fresh
+        self.weights = {name: values.to(self.device).requires_grad_() for name, values in chosen.items()}
+        self.load()
+
+    @abstractmethod
+    def fresh_weights(self, generator: torch.Generator) -> Weights: ...
+
+    @abstractmethod
+    def load(self) -> None:
+        """Puts the groups' signatures on the device."""
+
+    @abstractmethod
+    def gradient(self, step: int) -> tuple[Tensor, Sequence[Tensor]]:
+        """The loss and its gradient for each weight, both summed over this worker's groups."""
+
+    def random(self, step: int, group: int) -> np.random.Generator:
+        return np.random.default_rng([self.training.seed, step, group])
+
+    def arrays(self) -> Arrays:
+        """The weights as the method's verifier takes them."""
+        return {name: values.detach().cpu().numpy().copy() for name, values in self.weights.items()}
+
+
+def dense(generator: torch.Generator, inputs: int, outputs: int, gain: float = 1.0) -> Tensor:
+    return torch.randn(inputs, outputs, generator=generator) * (gain / inputs) ** 0.5

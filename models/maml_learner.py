@@ -1,0 +1,59 @@
+"""Meta-training (Algorithm 2), with all of a step's tasks in one batch."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.func import vmap
+
+from mmsign.models.graphs import Replayed
+from mmsign.models.learner import Learner, Weights
+from mmsign.models.maml import INNER_STEPS, adaptation, cross_entropy
+from mmsign.models.tasks import Bank, draw_tasks
+from mmsign.models.transformer import fresh_transformer
+from mmsign.operators.augment import augment, draw_choices
+from mmsign.operators.paper_inputs import map_canvas
+
+
+def task_loss(weights: Weights, canvases: Tensor, shares: Tensor, variant: str) -> Tensor:
+    """One task's term of equation 15. Both tensors hold the support set, then the query set."""
+    if variant == "transfer":
+        return cross_entropy(weights, canvases.flatten(0, 1), shares.flatten() / 2)
+    path = list(adaptation(weights, canvases[0], shares[0], INNER_STEPS, first_order=variant == "first-order"))
+    judged = path if variant == "multi-step" else path[-1:]
+    return torch.stack([cross_entropy(adapted, canvases[1], shares[1]) for adapted in judged]).mean()
+
+
+class MamlLearner(Learner):
+    learning_rate = 2e-3
+
+    def fresh_weights(self, generator: torch.Generator) -> Weights:
+        return fresh_transformer(generator)
+
+    def load(self) -> None:
+        self.banks: dict[int, Bank] = {}
+        canvases: list[np.ndarray] = []
+        for group, signers in self.groups.items():
+            self.banks[group] = Bank(signers, first=len(canvases))
+            canvases += [map_canvas(sample.features) for sample in self.banks[group].samples]
+        self.canvases = torch.from_numpy(np.stack(canvases)).to(self.device)
+        self._replayed = Replayed(self._meta_gradient, self.device)
+
+    def gradient(self, step: int) -> tuple[Tensor, Sequence[Tensor]]:
+        return self._replayed(*self.draw(step))
+
+    def draw(self, step: int) -> list[np.ndarray]:
+        """Rows, shares and augmentation choices for every task of a step."""
+        training, drawn = self.training, []
+        kinds = "skilled" if training.variant == "transfer" else "mixed" if training.random_tasks else "apart"
+        for group, bank in self.banks.items():
+            tasks = draw_tasks(bank, training.tasks, random := self.random(step, group), kinds=kinds)
+            drawn.append((*tasks, draw_choices(random, tasks.rows.shape, training.augmentations)))
+        return [np.concatenate(parts) for parts in zip(*drawn)]
+
+    def _meta_gradient(self, rows: Tensor, shares: Tensor, choices: Tensor) -> tuple[Tensor, Sequence[Tensor]]:
+        each = vmap(partial(task_loss, variant=self.training.variant), in_dims=(None, 0, 0))
+        loss = each(self.weights, augment(self.canvases[rows], choices), shares).sum() / self.training.tasks
+        return loss.detach(), torch.autograd.grad(loss, list(self.weights.values()))

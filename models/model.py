@@ -1,0 +1,161 @@
+"""A verifier with its calibration and provenance, and the safetensors file that keeps them."""
+
+import hashlib
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from functools import cache, cached_property
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError
+
+from mmsign.formats.errors import InputError
+from mmsign.formats.signature import Sensor
+from mmsign.models.calibration import Calibration, Level
+from mmsign.models.verifier import Arrays, Prepared, Verifier
+from mmsign.operators.features import RECIPE, Features
+
+MODEL_VERSION = 1
+DEFAULT_METHOD = "aligned"
+METHODS = {"aligned": "AlignedVerifier", "dtw": "DtwVerifier", "maml": "MamlVerifier", "triplet": "TripletVerifier"}
+"""Each is in the module of its name, imported on demand: only the papers' two need torch."""
+INSTALLED_METHODS = ("aligned", "dtw")
+INSTALLED_FOLDER = Path(__file__).parent / "weights"
+MAX_MODEL_BYTES = 256 << 20
+
+
+@dataclass(frozen=True)
+class Decision:
+    accepted: bool
+    score: float
+    """The log-likelihood ratio of genuine against forged."""
+    threshold: float
+    calibration: str
+
+
+@dataclass(frozen=True)
+class Template:
+    arrays: Arrays
+    references: int
+    with_forgeries: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    verifier: Verifier
+    calibration: Calibration
+    calibration_with_forgeries: Calibration | None = None
+    seen: frozenset[str] = frozenset()
+    """`signer_mark` of everyone it was trained or calibrated on, so that evaluation can leave them out."""
+    training: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def sensor(self) -> Sensor:
+        return self.verifier.sensor
+
+    @cached_property
+    def version(self) -> str:
+        return f"{self.verifier.method}-{hashlib.sha256(self.to_bytes()).hexdigest()[:12]}"
+
+    def prepare(self, features: Features) -> Prepared:
+        if features.sensor != self.sensor:
+            raise InputError(
+                "wrong_sensor", f"this is a {features.sensor} signature, and the model is for {self.sensor}"
+            )
+        return self.verifier.prepare(features)
+
+    def enrol(self, references: Sequence[Prepared], forgeries: Sequence[Prepared] = ()) -> Template:
+        forgeries = forgeries if self.calibration_with_forgeries else ()
+        return Template(self.verifier.enrol(references, forgeries), len(references), bool(forgeries))
+
+    def decide(self, template: Template, questioned: Prepared) -> Decision:
+        calibration = (template.with_forgeries and self.calibration_with_forgeries) or self.calibration
+        score = float(calibration.apply(self.verifier.score(template.arrays, [questioned]), template.references)[0])
+        if not np.isfinite(score):
+            raise InputError("no_score", "the model gave no score for this signature")
+        threshold = calibration.level(template.references).threshold
+        return Decision(score >= threshold, score, threshold, calibration.basis)
+
+    def to_bytes(self) -> bytes:
+        calibrations = [self.calibration, self.calibration_with_forgeries]
+        about = {
+            "version": MODEL_VERSION,
+            "recipe": RECIPE,
+            "method": self.verifier.method,
+            "sensor": self.sensor,
+            "calibrations": [asdict(calibration) for calibration in calibrations if calibration],
+            "seen": sorted(self.seen),
+            "training": self.training,
+        }
+        weights = {name: np.ascontiguousarray(values) for name, values in self.verifier.weights.items()}
+        return safetensors.numpy.save(weights | {"about": np.frombuffer(json.dumps(about).encode(), np.uint8)})
+
+    def save(self, path: Path) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        unfinished = path.with_name(f".{path.name}.{os.getpid()}")
+        unfinished.write_bytes(self.to_bytes())
+        unfinished.replace(path)
+
+
+def signer_mark(name: str) -> str:
+    return hashlib.sha256(name.encode()).hexdigest()[:16]
+
+
+def make_verifier(method: str, sensor: Sensor, weights: Arrays) -> Verifier:
+    if method not in METHODS:
+        raise InputError("bad_method", f"the method is one of {', '.join(METHODS)}, not {method!r}")
+    return getattr(import_module(f"mmsign.models.{method}"), METHODS[method])(sensor, weights)
+
+
+def parse_model(data: bytes) -> Model:
+    try:
+        weights = safetensors.numpy.load(data)
+        about = json.loads(weights.pop("about").tobytes())
+        if about["version"] != MODEL_VERSION:
+            raise InputError("newer_format", f"this model has format {about['version']}; upgrade mmsign to read it")
+        if about["recipe"] != RECIPE:
+            raise InputError(
+                "other_recipe", f"this model needs feature recipe {about['recipe']}, not {RECIPE}; train it again"
+            )
+        calibrations = [
+            Calibration(**fields | {"levels": tuple(Level(**level) for level in fields["levels"])})
+            for fields in about["calibrations"]
+        ]
+        verifier = make_verifier(about["method"], about["sensor"], weights)
+        return Model(verifier, calibrations[0], (*calibrations, None)[1], frozenset(about["seen"]), about["training"])
+    except InputError:
+        raise
+    except (SafetensorError, KeyError, TypeError, ValueError, IndexError) as error:
+        raise InputError("damaged", f"this is not an mmsign model ({error})") from error
+
+
+def load_model(path: str | Path) -> Model:
+    try:
+        with Path(path).open("rb") as file:
+            return parse_model(file.read(MAX_MODEL_BYTES))
+    except OSError as error:
+        raise InputError("unreadable", f"{path}: {error.strerror}") from error
+    except InputError as error:
+        raise InputError(error.code, f"{path}: {error}") from None
+
+
+@cache
+def installed_model(sensor: Sensor, method: str = DEFAULT_METHOD) -> Model:
+    return load_model(INSTALLED_FOLDER / f"{method}-{sensor}.safetensors")
+
+
+class ModelChoice:
+    """What `--model` means: a file, which serves its own sensor, or the name of an installed method."""
+
+    def __init__(self, choice: str | Path | None = None) -> None:
+        is_method = choice is None or (str(choice) in INSTALLED_METHODS and not Path(choice).is_file())
+        self._method = str(choice or DEFAULT_METHOD)
+        self.loaded = None if is_method else load_model(str(choice))
+
+    def __call__(self, sensor: Sensor) -> Model:
+        return self.loaded or installed_model(sensor, self._method)

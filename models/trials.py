@@ -1,0 +1,153 @@
+"""Runs a verifier over signers: the protocol behind validation, calibration and evaluation."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from zlib import crc32
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmsign.formats.dataset import LABELS, Labels
+from mmsign.models.verifier import Prepared, Verifier
+from mmsign.operators.features import Features
+from mmsign.operators.metrics import RankedScores
+
+KINDS = (*LABELS, "random")
+GENUINE, SKILLED, IMITATIVE, RANDOM = range(4)
+RANDOM_FORGERIES = 39
+"""For each signer, taken from the other signers in turn."""
+
+TRIAL = np.dtype(
+    [
+        ("signer", np.intp),
+        ("references", np.intp),
+        ("draw", np.intp),  # Zero is the first K; the rest are random draws.
+        ("kind", np.intp),
+        ("author", np.intp),  # Whose row the questioned signature is in, and which of that kind.
+        ("number", np.intp),
+        ("score", np.float64),
+    ]
+)
+Trials = NDArray[np.void]
+
+
+@dataclass(frozen=True)
+class Sample:
+    labels: Labels
+    features: Features
+
+
+@dataclass
+class Signer:
+    name: str
+    samples: tuple[list[Sample], ...] = field(default_factory=lambda: ([], [], []))
+    """Genuine, skilled and imitative, each in the order signed."""
+    unusable: int = 0
+    """Signatures that gave no features: failures to acquire."""
+
+
+@dataclass(frozen=True)
+class Protocol:
+    references: tuple[int, ...] = (1, 3, 5, 10)
+    draws: int = 10
+    random_forgeries: int = RANDOM_FORGERIES
+    with_forgeries: bool = False
+    """Enrols with as many forgeries as references, as the radar paper does. They are then not tested."""
+
+
+def group_by_signer(rows: Iterable[tuple[Labels, Features | None]]) -> list[Signer]:
+    signers: dict[str, Signer] = {}
+    for labels, features in sorted(rows, key=lambda row: (row[0].position, row[0].name)):
+        signer = signers.setdefault(name := signer_name(labels.tenant, labels.signer), Signer(name))
+        if features is None:
+            signer.unusable += 1
+        else:
+            signer.samples[LABELS.index(labels.label)].append(Sample(labels, features))
+    for signer in signers.values():
+        sessions = [sample.labels.session for sample in signer.samples[GENUINE]]
+        if all(session.isdecimal() for session in sessions):
+            signer.samples[GENUINE].sort(key=lambda sample: int(sample.labels.session))
+    return list(signers.values())
+
+
+def signer_name(tenant: str, signer: str) -> str:
+    return f"{tenant}/{signer}" if tenant else signer
+
+
+def run_trials(
+    verifier: Verifier,
+    signers: Sequence[Signer],
+    protocol: Protocol,
+    questioned: Sequence[Signer] | None = None,
+    advance: Callable[[int], None] = lambda _: None,
+) -> Trials:
+    """`questioned` may hold the same signatures recorded in another scene; the references stay those of `signers`."""
+    enrolled = _prepared(verifier, signers)
+    asked = enrolled if questioned is None else _prepared(verifier, questioned)
+    found = [np.empty(0, TRIAL)]
+    for index in range(len(signers)):
+        with verifier.remembering():
+            for count, draw, chosen, shown, tested in _draws(signers, index, protocol):
+                signatures = [
+                    [enrolled[author][kind % RANDOM][n] for kind, author, n in keys] for keys in (chosen, shown)
+                ]
+                if questioned is not None:
+                    used = {signers[author].samples[kind % RANDOM][n].labels.name for kind, author, n in chosen + shown}
+                    tested = [
+                        key for key in _everything(questioned, index, protocol) if _name(questioned, key) not in used
+                    ]
+                rows = np.zeros(len(tested), TRIAL)
+                rows["signer"], rows["references"], rows["draw"] = index, count, draw
+                rows["kind"], rows["author"], rows["number"] = np.reshape(tested, (-1, 3)).T
+                if tested:
+                    template = verifier.enrol(*signatures)
+                    rows["score"] = verifier.score(template, [asked[a][kind % RANDOM][n] for kind, a, n in tested])
+                found.append(rows)
+        advance(1)
+    return np.concatenate(found)
+
+
+def ranked(trials: Trials, *forgeries: int) -> tuple[RankedScores, Trials] | None:
+    """The genuine trials against these kinds of forgery, if there are both."""
+    chosen = trials[np.isin(trials["kind"], (GENUINE, *forgeries))]
+    is_genuine = chosen["kind"] == GENUINE
+    return (RankedScores(chosen["score"], is_genuine), chosen) if 0 < is_genuine.sum() < len(chosen) else None
+
+
+Key = tuple[int, int, int]
+"""Kind, author, number."""
+
+
+def _prepared(verifier: Verifier, signers: Sequence[Signer]) -> list[list[list[Prepared]]]:
+    return [[[verifier.prepare(sample.features) for sample in kind] for kind in signer.samples] for signer in signers]
+
+
+def _name(signers: Sequence[Signer], key: Key) -> str:
+    return signers[key[1]].samples[key[0] % RANDOM][key[2]].labels.name
+
+
+def _everything(signers: Sequence[Signer], index: int, protocol: Protocol) -> list[Key]:
+    keys = [(kind, index, n) for kind, samples in enumerate(signers[index].samples) for n in range(len(samples))]
+    strangers: dict[Key, None] = {}
+    for turn in range(protocol.random_forgeries if len(signers) > 1 else 0):
+        lap, place = divmod(turn, len(signers) - 1)
+        author = (index + 1 + place) % len(signers)
+        if count := len(signers[author].samples[GENUINE]):
+            strangers[RANDOM, author, (index + lap) % count] = None
+    return keys + list(strangers)
+
+
+def _draws(
+    signers: Sequence[Signer], index: int, protocol: Protocol
+) -> Iterator[tuple[int, int, list[Key], list[Key], list[Key]]]:
+    keys = _everything(signers, index, protocol)
+    genuine = [key for key in keys if key[0] == GENUINE]
+    forged = [key for key in keys if key[0] in (SKILLED, IMITATIVE)] or keys[len(genuine) :]
+    for count in protocol.references:
+        # Draws follow the signer's name, so every method and fold sees the same ones.
+        random = np.random.default_rng([crc32(signers[index].name.encode()), count])
+        for draw in range(protocol.draws + 1 if len(genuine) > count else 0):
+            order, forged_order = random.permutation(len(genuine)), random.permutation(len(forged))
+            chosen = [genuine[n] for n in sorted(order[:count])] if draw else genuine[:count]
+            shown = [forged[n] for n in forged_order[: min(count, len(forged) // 2) * protocol.with_forgeries]]
+            yield count, draw, chosen, shown, [key for key in keys if key not in chosen and key not in shown]

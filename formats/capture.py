@@ -2,13 +2,15 @@
 
 import json
 import mmap
+import os
 import re
 import tempfile
+import time
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -47,24 +49,37 @@ def read_capture(path: str | Path, config: str | Path | None = None, layout: str
     path = Path(path)
     paths = split_parts(path)
     with paths[0].open("rb") as file:
-        head = file.read(4096)
+        is_pcap = file.read(4) in packets.PCAP_MAGICS
     profile = read_profile(config or find_settings(path))
-    is_pcap = head[:4] in packets.PCAP_MAGICS
     if not is_pcap:  # A pcap holds what was on the wire, which the capture tool never touched.
         profile = _with_capture_tool(profile, path, settled="plain" in layout or "reordered" in layout)
-    profile = profile.with_layout(layout)
+    return open_capture(path.name, paths, profile.with_layout(layout))
+
+
+def open_capture(name: str, parts: Sequence[Path | BinaryIO], profile: RadarProfile) -> Capture:
+    source = _Stream([(part, os.stat(part if isinstance(part, Path) else part.fileno()).st_size) for part in parts])
+    head = source.read(0, 4096).tobytes()
     try:
         profile.require_decodable()
-        if is_pcap or packets.has_record_headers(head):
+        if head[:4] in packets.PCAP_MAGICS or packets.has_record_headers(head):
             stream = tempfile.TemporaryFile(buffering=1 << 20)  # noqa: SIM115 (it lives as long as the capture)
-            arrived = packets.pcap_packets(path) if is_pcap else packets.recorded_packets(paths)
-            source = _Stream([(stream, packets.reassemble(arrived, profile.frame_bytes, stream))])
+            parse = packets.pcap_packets if head[:4] in packets.PCAP_MAGICS else packets.recorded_packets
+            source = _Stream([(stream, packets.reassemble(_packets(parts, parse), profile.frame_bytes, stream))])
             weakref.finalize(source, stream.close)
-        else:
-            source = _Stream([(part, part.stat().st_size) for part in paths])
         return _open(source, profile)
     except InputError as error:
-        raise InputError(error.code, f"{path.name}: {error}".replace(f"{path.name}: " * 2, f"{path.name}: ")) from None
+        raise InputError(error.code, f"{name}: {error}") from None
+
+
+def _opened(part: Path | BinaryIO) -> AbstractContextManager[BinaryIO]:
+    return part.open("rb") if isinstance(part, Path) else nullcontext(part)
+
+
+def _packets(parts: Sequence[Path | BinaryIO], parse: Callable[[BinaryIO], Iterator]) -> Iterator[packets.Packet]:
+    for part in parts:
+        with _opened(part) as file:
+            file.seek(0)
+            yield from parse(file)
 
 
 def write_capture(path: Path, capture: Capture) -> None:
@@ -122,7 +137,9 @@ def _with_capture_tool(profile: RadarProfile, path: Path, *, settled: bool) -> R
     """Applies what TI's capture tool did to the words, if its JSON lies beside the capture."""
     stem = named["stem"] if (named := SPLIT_NAME.fullmatch(path.stem)) else path.stem
     every, own = set(), set()
-    for candidate in path.parent.glob("*.[jJ][sS][oO][nN]"):
+    changed_ns = path.parent.stat().st_mtime_ns
+    # A folder's clock is coarse, so a listing is only trusted once the folder has been quiet.
+    for candidate in _json_files(path.parent, changed_ns, time.time_ns() if time.time_ns() - changed_ns < 2e9 else 0):
         with candidate.open(encoding="utf-8-sig", errors="replace") as file:
             text = file.read(1 << 16)
         if '"DCA1000Config"' not in text:
@@ -145,6 +162,12 @@ def _with_capture_tool(profile: RadarProfile, path: Path, *, settled: bool) -> R
     return replace(profile, reordered=reordered, msb_toggled=toggled and reordered)
 
 
+@lru_cache(maxsize=8)
+def _json_files(folder: Path, *_changed: int) -> list[Path]:
+    """Listed once for a folder, or a large one would cost its size for every capture."""
+    return list(folder.glob("*.[jJ][sS][oO][nN]"))
+
+
 class _Stream:
     """Files joined end to end. Each read maps only its own bytes, so memory does not grow with the capture."""
 
@@ -157,7 +180,7 @@ class _Stream:
         for part, size in self.parts:
             if (count := min(start + length, size) - max(start, 0)) > 0:
                 skipped = max(start, 0) % mmap.ALLOCATIONGRANULARITY
-                with part.open("rb") if isinstance(part, Path) else nullcontext(part) as file:
+                with _opened(part) as file:
                     offset = max(start, 0) - skipped
                     mapped = mmap.mmap(file.fileno(), count + skipped, offset=offset, access=mmap.ACCESS_READ)
                 pieces.append(np.frombuffer(mapped, np.uint8)[skipped:])

@@ -1,4 +1,4 @@
-"""Data sets: a folder with manifest.csv, or SVC2004 as a folder or zip."""
+"""Data sets: a folder with manifest.csv, SVC2004 as a folder or zip, or loose recordings in a folder a signer."""
 
 import re
 import zipfile
@@ -7,14 +7,20 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
+from mmsign.formats.capture import CAPTURE_ENDINGS, SPLIT_NAME
 from mmsign.formats.errors import InputError
 from mmsign.formats.pen_files import MAX_PEN_BYTES
 from mmsign.formats.recording import Recording, parse_recording, read_recording
-from mmsign.formats.tables import decode_text, parse_table, write_table
+from mmsign.formats.signature import SIGNATURE_ENDING
+from mmsign.formats.tables import decode_text, parse_table, table_text, unguarded
 
 LABELS = ("genuine", "skilled", "imitative")
+UNLABELLED = "unlabelled"
+"""Claimed for a signer, but nobody knows the truth. It can be scored, never trained or measured on."""
 MANIFEST = "manifest.csv"
 SVC_NAME = re.compile(r"U(\d+)S(\d+)\.TXT", re.IGNORECASE)
+ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+LOOSE_ENDINGS = (*CAPTURE_ENDINGS, SIGNATURE_ENDING, ".csv", ".iso", ".sdi")
 TRUE_WORDS = ("true", "yes", "1")
 
 
@@ -32,6 +38,13 @@ class Labels:
     position: int = 0
     """Its place in the data set, which settles what "the first K" means."""
     simulated: bool = False
+    date: str = ""
+    """When it was made, as YYYY-MM-DD."""
+
+    @property
+    def claimed(self) -> str:
+        """The signer's name among all tenants."""
+        return f"{self.tenant}/{self.signer}" if self.tenant else self.signer
 
 
 @dataclass(frozen=True)
@@ -42,11 +55,16 @@ class Entry:
     """Its name within the zip at `path`."""
 
     def read(self, config: Path | None = None, layout: str = "") -> Recording:
+        if self.member:
+            return parse_recording(self.member, self.file_bytes())
+        return read_recording(self.path, config, layout)
+
+    def file_bytes(self) -> bytes:
         if not self.member:
-            return read_recording(self.path, config, layout)
+            return self.path.read_bytes()
         try:
             with _open_zip(self.path, self.path.stat().st_mtime_ns).open(self.member) as file:
-                return parse_recording(self.member, file.read(MAX_PEN_BYTES + 1))
+                return file.read(MAX_PEN_BYTES + 1)
         except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError) as error:
             raise InputError("damaged", f"{self.member}: {error}") from error
 
@@ -63,23 +81,36 @@ def read_dataset(source: str | Path) -> list[Entry]:
         found = [(path.relative_to(source).as_posix(), path, "") for path in files]
         for archive in sorted(source.glob("*.zip")) if not found else []:
             found += [(f"{archive.stem}/{name}", path, member) for name, path, member in _svc_members(archive)]
+        if not found and (loose := _loose(source)):
+            return loose
     elif zipfile.is_zipfile(source):
         found = _svc_members(source)
-    else:
+    elif _is_manifest(source):
         return _from_manifest(source)
+    else:
+        return [Entry(Labels(source.name, source.parent.name, UNLABELLED), source)]
     if not found:
-        raise InputError("no_dataset", f"{source} has neither a {MANIFEST} nor SVC2004 files such as U1S1.TXT")
+        raise InputError(
+            "no_dataset", f"{source} has no {MANIFEST}, no SVC2004 files such as U1S1.TXT and no recordings"
+        )
     return _from_svc(found)
 
 
-def write_manifest(folder: Path, signatures: list[Labels]) -> None:
-    rows = [(s.name, s.signer, s.label, s.session, s.tenant, str(s.simulated).lower()) for s in signatures]
-    write_table(folder / MANIFEST, ("path", "signer", "label", "session", "tenant", "simulated"), rows)
+def write_manifest(folder: Path, signatures: list[Labels], *, append: bool = False) -> None:
+    rows = [(s.name, s.signer, s.label, s.session, s.tenant, str(s.simulated).lower(), s.date) for s in signatures]
+    text = table_text(("path", "signer", "label", "session", "tenant", "simulated", "date"), rows)
+    with (folder / MANIFEST).open("a" if append else "w", encoding="utf-8", newline="") as file:
+        file.write(text.partition("\n")[2] if file.tell() else text)
 
 
 def listed_path(folder: Path, cell: str) -> Path:
     """A path from a manifest or trial list, which may have been typed on Windows."""
     return folder / cell.replace("\\", "/")
+
+
+def _is_manifest(path: Path) -> bool:
+    with path.open("rb") as file:
+        return "manifest" in path.name.lower() or b"signer" in file.read(4096).lower()
 
 
 def _from_manifest(path: Path) -> list[Entry]:
@@ -90,10 +121,10 @@ def _from_manifest(path: Path) -> list[Entry]:
         raise InputError(error.code, f"{path.name}: {error}") from None
     entries = []
     for position, line in enumerate(table.lines):
-        row = {name: column[position] for name, column in table.columns.items()}
+        row = {name: unguarded(column[position]) for name, column in table.columns.items()}
         if not row["path"] or not row["signer"]:
             raise InputError("bad_manifest", f"{path.name}, line {line}: path and signer must both be given")
-        if (label := row["label"].lower()) not in LABELS:
+        if (label := row["label"].lower()) not in (*LABELS, UNLABELLED):
             raise InputError(
                 "bad_manifest", f"{path.name}, line {line}: the label {row['label']!r} is none of {', '.join(LABELS)}"
             )
@@ -105,11 +136,25 @@ def _from_manifest(path: Path) -> list[Entry]:
             row.get("tenant", ""),
             position,
             row.get("simulated", "").lower() in TRUE_WORDS,
+            row["date"][:10] if ISO_DATE.match(row.get("date", "")) else "",
         )
         entries.append(Entry(labels, listed_path(path.parent, row["path"])))
     if not entries:
         raise InputError("empty", f"{path.name} lists no signatures")
     return entries
+
+
+def _loose(folder: Path) -> list[Entry]:
+    paths = [
+        path
+        for path in sorted(folder.rglob("*"))
+        if path.suffix.lower() in LOOSE_ENDINGS and not path.name.lower().endswith("logfile.csv")
+        if not (part := SPLIT_NAME.fullmatch(path.stem)) or int(part["number"]) == 0
+    ]
+    return [
+        Entry(Labels(path.relative_to(folder).as_posix(), path.parent.name, UNLABELLED, position=position), path)
+        for position, path in enumerate(paths)
+    ]
 
 
 @lru_cache(maxsize=4)

@@ -2,13 +2,13 @@
 
 import struct
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import BinaryIO
 
 from mmsign.formats.errors import InputError
 
 DATA_PORT = 4098
 MAX_PAYLOAD = 1462
+DATAGRAM_HEADER_BYTES = 10
 PCAP_MAGICS = (b"\xd4\xc3\xb2\xa1", b"\xa1\xb2\xc3\xd4", b"\x4d\x3c\xb2\xa1", b"\xa1\xb2\x3c\x4d", b"\x0a\x0d\x0d\x0a")
 RECORD_HEADER = struct.Struct("<IIIH")
 """Sequence number, payload length, and the 48-bit count of the bytes sent before."""
@@ -27,40 +27,39 @@ def has_record_headers(head: bytes) -> bool:
     return sequence >= 1 and 48 <= length <= MAX_PAYLOAD and low + (high << 32) == (sequence - 1) * length
 
 
-def recorded_packets(paths: Iterable[Path]) -> Iterator[Packet]:
-    for path in paths:
-        with path.open("rb", buffering=1 << 20) as file:
-            while len(header := file.read(RECORD_HEADER.size)) == RECORD_HEADER.size:
-                _, length, low, high = RECORD_HEADER.unpack(header)
-                if not 0 < length <= MAX_PAYLOAD:
-                    at = file.tell() - RECORD_HEADER.size
-                    raise InputError("damaged", f"{path.name}: the packet header at byte {at:,} is damaged")
-                yield low + (high << 32), file.read(length)
+def recorded_packets(file: BinaryIO) -> Iterator[Packet]:
+    while len(header := file.read(RECORD_HEADER.size)) == RECORD_HEADER.size:
+        _, length, low, high = RECORD_HEADER.unpack(header)
+        if not 0 < length <= MAX_PAYLOAD:
+            raise InputError("damaged", f"the packet header at byte {file.tell() - RECORD_HEADER.size:,} is damaged")
+        yield low + (high << 32), file.read(length)
 
 
-def pcap_packets(path: Path) -> Iterator[Packet]:
+def parse_datagram(datagram: bytes) -> Packet:
+    return int.from_bytes(datagram[4:DATAGRAM_HEADER_BYTES], "little"), datagram[DATAGRAM_HEADER_BYTES:]
+
+
+def pcap_packets(file: BinaryIO) -> Iterator[Packet]:
     import dpkt
 
-    with path.open("rb", buffering=1 << 20) as file:
-        try:
-            reader = dpkt.pcap.UniversalReader(file)
-            link = reader.datalink()
-            if link not in LINK_HEADER_BYTES:
-                raise InputError("undecodable", f"{path.name}: link type {link} is not read; record on Ethernet")
-            for _, frame in reader:
-                start = LINK_HEADER_BYTES[link] + (4 if link == 1 and frame[12:14] == b"\x81\x00" else 0)
-                if len(frame) < start + 38 or frame[start] >> 4 != 4 or frame[start + 9] != 17:
-                    continue
-                udp = start + (frame[start] & 15) * 4
-                if int.from_bytes(frame[udp + 2 : udp + 4]) == DATA_PORT:
-                    end = udp + int.from_bytes(frame[udp + 4 : udp + 6])
-                    yield int.from_bytes(frame[udp + 12 : udp + 18], "little"), frame[udp + 18 : end]
-        except dpkt.NeedData:
-            return  # The recorder was stopped within a packet: the cut frame is reported later.
-        except InputError:
-            raise
-        except (dpkt.Error, ValueError, struct.error, MemoryError) as error:
-            raise InputError("damaged", f"{path.name} is a damaged pcap ({error})") from error
+    try:
+        reader = dpkt.pcap.UniversalReader(file)
+        link = reader.datalink()
+        if link not in LINK_HEADER_BYTES:
+            raise InputError("undecodable", f"link type {link} is not read; record on Ethernet")
+        for _, frame in reader:
+            start = LINK_HEADER_BYTES[link] + (4 if link == 1 and frame[12:14] == b"\x81\x00" else 0)
+            if len(frame) < start + 38 or frame[start] >> 4 != 4 or frame[start + 9] != 17:
+                continue
+            udp = start + (frame[start] & 15) * 4
+            if int.from_bytes(frame[udp + 2 : udp + 4]) == DATA_PORT:
+                yield parse_datagram(frame[udp + 8 : udp + int.from_bytes(frame[udp + 4 : udp + 6])])
+    except dpkt.NeedData:
+        return  # The recorder was stopped within a packet: the cut frame is reported later.
+    except InputError:
+        raise
+    except (dpkt.Error, ValueError, struct.error, MemoryError) as error:
+        raise InputError("damaged", f"this is a damaged pcap ({error})") from error
 
 
 def reassemble(packets: Iterable[Packet], frame_bytes: int, stream: BinaryIO) -> int:

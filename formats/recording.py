@@ -9,6 +9,8 @@ from mmsign.formats.packets import PCAP_MAGICS
 from mmsign.formats.pen_files import MAX_PEN_BYTES, parse_pen
 from mmsign.formats.signature import SIGNATURE_ENDING, Signature, parse_signature
 
+MAX_KEPT_BYTES = 8 * MAX_PEN_BYTES
+
 Recording = Capture | Signature
 
 
@@ -19,9 +21,9 @@ def read_recording(path: str | Path, config: str | Path | None = None, layout: s
             head = file.read(iso19794.MAX_WRAPPER_BYTES)
             if not head:
                 raise InputError("empty", f"{path.name}: the file is empty")
-            if _is_capture(path, head, has_config=config is not None):
+            if is_capture(path.name, head, has_config=config is not None):
                 return read_capture(path, config, layout)
-            return parse_recording(path.name, head + file.read(8 * MAX_PEN_BYTES))
+            return parse_recording(path.name, head + file.read(MAX_KEPT_BYTES))
     except OSError as error:
         raise InputError("unreadable", f"{error.filename or path}: {error.strerror}") from error
 
@@ -38,8 +40,8 @@ def _is_kept(head: bytes) -> bool:
     return head[3:10] == b'\0\0\0\0\0{"'
 
 
-def _is_capture(path: Path, head: bytes, *, has_config: bool) -> bool:
+def is_capture(name: str, head: bytes, *, has_config: bool) -> bool:
     if iso19794.MAGIC + iso19794.VERSION in head or _is_kept(head):
         return False
     is_binary = min(head) < 9
-    return head[:4] in PCAP_MAGICS or path.suffix.lower() in CAPTURE_ENDINGS or (has_config and is_binary)
+    return head[:4] in PCAP_MAGICS or name.lower().endswith(CAPTURE_ENDINGS) or (has_config and is_binary)

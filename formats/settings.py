@@ -20,25 +20,33 @@ Chirp = tuple[int, int, int, bool, int]
 """First index, last index, profile, whether it varies from the profile, transmitter mask."""
 
 
+def settings_path(path: str | Path) -> Path:
+    return Path(path) if Path(path).exists() else SHIPPED_PROFILES.get(str(path), Path(path))
+
+
 def read_profile(path: str | Path) -> RadarProfile:
     """The settings in a file, or those of a shipped profile given by name."""
-    path = Path(path) if Path(path).exists() else SHIPPED_PROFILES.get(str(path), Path(path))
-    if path.stat().st_size > MAX_SETTINGS_BYTES:
-        raise InputError("too_large", f"{path.name} is over the 8 MiB limit for radar settings")
+    with (path := settings_path(path)).open("rb") as file:
+        return parse_profile(path.name, file.read(MAX_SETTINGS_BYTES + 1))
+
+
+def parse_profile(name: str, data: bytes) -> RadarProfile:
+    if len(data) > MAX_SETTINGS_BYTES:
+        raise InputError("too_large", f"{name} is over the 8 MiB limit for radar settings")
     # Only ASCII commands matter; comments come in any code page.
-    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    text = data.decode("utf-8-sig", errors="replace")
     try:
         if text.lstrip().startswith("{"):
             return _from_studio_json(json.loads(text))
-        if re.search(r"^\s*(if\s*\(?.*)?ar1\.\w+\(", text, re.MULTILINE) or path.suffix.lower() == ".lua":
+        if re.search(r"^[ \t]*(if\b.{0,200})?ar1\.\w+\(", text, re.MULTILINE) or name.lower().endswith(".lua"):
             raise InputError("undecodable", LUA)
         return _from_studio_log(text) if ": API:" in text else _from_cli(text)
     except InputError as error:
-        raise InputError(error.code, f"{path.name}: {error}") from None
+        raise InputError(error.code, f"{name}: {error}") from None
     except KeyError as error:
-        raise InputError("bad_settings", f"{path.name}: the radar settings lack {error.args[0]}") from None
+        raise InputError("bad_settings", f"{name}: the radar settings lack {error.args[0]}") from None
     except (ValueError, IndexError, TypeError, OverflowError, RecursionError) as error:
-        raise InputError("bad_settings", f"{path.name}: the radar settings are malformed ({error})") from None
+        raise InputError("bad_settings", f"{name}: the radar settings are malformed ({error})") from None
 
 
 def _from_cli(text: str) -> RadarProfile:

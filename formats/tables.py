@@ -136,12 +136,20 @@ def _table(separator: str, header: list[str], names: list[str], rows: Iterable[t
     return Table(separator, [h.strip() for h, name in zip(header, names) if name], columns, lines, overflowing)
 
 
+def table_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """CSV in which text that a spreadsheet would run as a formula stays text."""
+    text = io.StringIO()
+    csv.writer(text).writerows([f"'{cell}" if _is_formula(cell) else cell for cell in row] for row in (header, *rows))
+    return text.getvalue()
+
+
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Writes CSV in which text that a spreadsheet would run as a formula stays text."""
-    with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file)
-        for row in (header, *rows):
-            writer.writerow([f"'{cell}" if _is_formula(cell) else cell for cell in row])
+    path.write_text(table_text(header, rows), encoding="utf-8", newline="")
+
+
+def unguarded(cell: str) -> str:
+    """The text that `table_text` was given."""
+    return cell[1:] if cell[:1] == "'" and _is_formula(cell[1:]) else cell
 
 
 def _is_formula(cell: object) -> bool:

@@ -56,7 +56,7 @@ def enough_forgeries(trials: Trials, false_accept_rate: float) -> bool:
 
 
 def fit_calibration(
-    trials: Trials, false_accept_rate: float, basis: str, prior: Calibration | None = None
+    trials: Trials, false_accept_rate: float, basis: str, prior: Calibration | None = None, only_tighten: bool = False
 ) -> Calibration:
     """From raw-score trials. With too few skilled forgeries, the `prior` is kept and can only be tightened."""
     from sklearn.linear_model import LogisticRegression
@@ -67,7 +67,7 @@ def fit_calibration(
     tried = set(trials["references"].tolist())
     for count in sorted(tried | {level.references for level in (prior.levels if prior else ())}):
         own = trials[trials["references"] == count]
-        if enough_forgeries(own, false_accept_rate):
+        if enough_forgeries(own, false_accept_rate) and not (prior and only_tighten):
             fitted = own[np.isin(own["kind"], (GENUINE, SKILLED, IMITATIVE))]
             line = LogisticRegression(class_weight="balanced").fit(fitted["score"][:, None], fitted["kind"] == GENUINE)
             # A verifier no better than chance must not be turned upside down.
@@ -82,7 +82,7 @@ def fit_calibration(
         raise InputError("too_few_forgeries", "there are too few skilled forgeries to set a threshold")
     if prior and not refitted:
         basis = f"{prior.basis}; checked on {basis}, which could only tighten it"
-        false_accept_rate = prior.false_accept_rate
+        false_accept_rate = min(prior.false_accept_rate, false_accept_rate if only_tighten else 1)
     elif prior and len(levels) > len(tried):
         basis = f"{basis}; for more references than those have, {prior.basis}"
     return Calibration(tuple(levels.values()), false_accept_rate, basis)

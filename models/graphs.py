@@ -10,7 +10,7 @@ Step = Callable[..., tuple[Tensor, Sequence[Tensor]]]
 
 
 class Replayed:
-    """Calls `step` with arrays of fixed shapes as tensors on the device. On a GPU, each result reuses the last's memory."""
+    """Calls `step` with fixed-shape arrays as tensors on the device. On a GPU, a result reuses the last's memory."""
 
     def __init__(self, step: Step, device: torch.device) -> None:
         self._step, self._device = step, device

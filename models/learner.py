@@ -7,12 +7,15 @@ from typing import ClassVar
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from mmsign.formats.signature import Sensor
+from mmsign.models.tasks import Bank
 from mmsign.models.training import Training
 from mmsign.models.trials import Signer
 from mmsign.models.verifier import Arrays
+from mmsign.operators.features import Features
 
 Weights = dict[str, Tensor]
 
@@ -37,18 +40,29 @@ class Learner(ABC):
         fresh = self.fresh_weights(torch.Generator().manual_seed(self.training.seed))
         chosen = {name: torch.tensor(self.start[name]) for name in fresh} if self.start else fresh
         self.weights = {name: values.to(self.device).requires_grad_() for name, values in chosen.items()}
-        self.load()
+        self.banks: dict[int, Bank] = {}
+        self.inputs: list[NDArray[np.float32]] = []
+        for group, signers in self.groups.items():
+            self.banks[group] = Bank(signers, first=len(self.inputs))
+            self.inputs += [self.model_input(sample.features) for sample in self.banks[group].samples]
 
     @abstractmethod
     def fresh_weights(self, generator: torch.Generator) -> Weights: ...
 
     @abstractmethod
-    def load(self) -> None:
-        """Puts the groups' signatures on the device."""
+    def model_input(self, features: Features) -> NDArray[np.float32]: ...
 
     @abstractmethod
     def gradient(self, step: int) -> tuple[Tensor, Sequence[Tensor]]:
         """The loss and its gradient for each weight, both summed over this worker's groups."""
+
+    @staticmethod
+    def completed(sensor: Sensor, weights: Arrays, start: Arrays | None, signers: Sequence[Signer]) -> Arrays:
+        """Adds what the verifier needs beside the weights learned by gradient."""
+        return weights
+
+    def tensor(self, array: NDArray) -> Tensor:
+        return torch.from_numpy(array).to(self.device)
 
     def random(self, step: int, group: int) -> np.random.Generator:
         return np.random.default_rng([self.training.seed, step, group])

@@ -8,13 +8,20 @@ import torch
 from torch import Tensor
 from torch.func import vmap
 
+from mmsign.formats.signature import Sensor
 from mmsign.models.graphs import Replayed
 from mmsign.models.learner import Learner, Weights
-from mmsign.models.maml import INNER_STEPS, adaptation, cross_entropy
-from mmsign.models.tasks import Bank, draw_tasks
+from mmsign.models.maml import COHORT, INNER_STEPS, adaptation, cross_entropy
+from mmsign.models.tasks import draw_tasks
 from mmsign.models.transformer import fresh_transformer
+from mmsign.models.trials import Signer
+from mmsign.models.verifier import Arrays
 from mmsign.operators.augment import augment, draw_choices
+from mmsign.operators.features import Features
+from mmsign.operators.generated import cohort
 from mmsign.operators.paper_inputs import map_canvas
+
+COHORT_SIZE = 24
 
 
 def task_loss(weights: Weights, canvases: Tensor, shares: Tensor, variant: str) -> Tensor:
@@ -32,14 +39,17 @@ class MamlLearner(Learner):
     def fresh_weights(self, generator: torch.Generator) -> Weights:
         return fresh_transformer(generator)
 
-    def load(self) -> None:
-        self.banks: dict[int, Bank] = {}
-        canvases: list[np.ndarray] = []
-        for group, signers in self.groups.items():
-            self.banks[group] = Bank(signers, first=len(canvases))
-            canvases += [map_canvas(sample.features) for sample in self.banks[group].samples]
-        self.canvases = torch.from_numpy(np.stack(canvases)).to(self.device)
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.canvases = self.tensor(np.stack(self.inputs))
         self._replayed = Replayed(self._meta_gradient, self.device)
+
+    def model_input(self, features: Features) -> np.ndarray:
+        return map_canvas(features)
+
+    @staticmethod
+    def completed(sensor: Sensor, weights: Arrays, start: Arrays | None, signers: Sequence[Signer]) -> Arrays:
+        return weights | {COHORT: np.stack([map_canvas(features) for features in cohort(sensor, COHORT_SIZE)])}
 
     def gradient(self, step: int) -> tuple[Tensor, Sequence[Tensor]]:
         return self._replayed(*self.draw(step))

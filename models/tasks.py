@@ -24,7 +24,7 @@ class Bank:
     """Numbers a group's signatures consecutively, from `first`."""
 
     def __init__(self, signers: Sequence[Signer], first: int = 0) -> None:
-        self.samples = [sample for signer in signers for kind in signer.samples for sample in kind]
+        self.samples = [sample for signer in signers for sample in signer.every()]
         sizes = [len(kind) for signer in signers for kind in signer.samples]
         pieces = np.split(first + np.arange(len(self.samples)), np.cumsum(sizes)[:-1])
         self.rows = [pieces[at : at + 3] for at in range(0, len(pieces), 3)]

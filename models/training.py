@@ -14,6 +14,8 @@ class Training:
     method: str = "aligned"
     steps: int | None = None
     seed: int = 0
+    from_scratch: bool = False
+    """The default method otherwise goes on from its installed weights."""
     false_accept_rate: float = 0.02
     variant: str = "second-order"
     """How MAML's weights are learned. `transfer` is the paper's baseline, with no meta-learning."""
@@ -34,8 +36,9 @@ class Training:
                 raise InputError("bad_setting", f"the {name} is one of {', '.join(known)}, not {unknown[0]!r}")
         if not 0 < self.false_accept_rate < 0.5:
             raise InputError("bad_rate", f"the false-accept rate is between 0 and 0.5, not {self.false_accept_rate:g}")
-        if (self.steps or 0) < 0 or self.tasks < 1 or self.seed < 0:
-            raise InputError("bad_setting", "steps and the seed cannot be negative, and a step needs a task")
+        fewest = int(self.method in ("maml", "triplet") or self.from_scratch)
+        if (self.steps is not None and self.steps < fewest) or self.tasks < 1 or self.seed < 0:
+            raise InputError("bad_setting", "training needs a step, a step needs a task, and a seed cannot be negative")
 
     @property
     def total_steps(self) -> int:

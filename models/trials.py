@@ -1,14 +1,16 @@
 """Runs a verifier over signers: the protocol behind validation, calibration and evaluation."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
+from typing import NamedTuple
 from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mmsign.formats.dataset import LABELS, Labels
-from mmsign.models.verifier import Prepared, Verifier
+from mmsign.models.verifier import Arrays, Prepared, Verifier
 from mmsign.operators.features import Features
 from mmsign.operators.metrics import RankedScores
 
@@ -45,6 +47,9 @@ class Signer:
     unusable: int = 0
     """Signatures that gave no features: failures to acquire."""
 
+    def every(self) -> list[Sample]:
+        return [sample for kind in self.samples for sample in kind]
+
 
 @dataclass(frozen=True)
 class Protocol:
@@ -58,7 +63,9 @@ class Protocol:
 def group_by_signer(rows: Iterable[tuple[Labels, Features | None]]) -> list[Signer]:
     signers: dict[str, Signer] = {}
     for labels, features in sorted(rows, key=lambda row: (row[0].position, row[0].name)):
-        signer = signers.setdefault(name := signer_name(labels.tenant, labels.signer), Signer(name))
+        if labels.label not in LABELS:
+            continue
+        signer = signers.setdefault(labels.claimed, Signer(labels.claimed))
         if features is None:
             signer.unusable += 1
         else:
@@ -70,8 +77,42 @@ def group_by_signer(rows: Iterable[tuple[Labels, Features | None]]) -> list[Sign
     return list(signers.values())
 
 
-def signer_name(tenant: str, signer: str) -> str:
-    return f"{tenant}/{signer}" if tenant else signer
+class Enrolment(NamedTuple):
+    template: Arrays
+    questioned: list[Prepared]
+    trials: Trials
+    """One for each questioned signature, not yet scored."""
+
+
+def enrolments(
+    verifier: Verifier,
+    signers: Sequence[Signer],
+    protocol: Protocol,
+    questioned: Sequence[Signer] | None = None,
+    only: Iterable[int] | None = None,
+) -> Iterator[Enrolment]:
+    """`questioned` may hold the same signatures recorded in another scene; the references stay those of `signers`.
+
+    `only` names the signers to enrol. The rest still supply random forgeries.
+    """
+    prepare = cache(verifier.prepare)
+    for index in range(len(signers)) if only is None else only:
+        with verifier.remembering():
+            for count, draw, chosen, shown, tested in _draws(signers, index, protocol):
+                if questioned is not None:
+                    used = {sample_at(signers, key).labels.name for key in chosen + shown}
+                    every = _everything(questioned, index, protocol)
+                    tested = [key for key in every if sample_at(questioned, key).labels.name not in used]
+                if not tested:
+                    continue
+                trials = np.zeros(len(tested), TRIAL)
+                trials["signer"], trials["references"], trials["draw"] = index, count, draw
+                trials["kind"], trials["author"], trials["number"] = np.transpose(tested)
+                template = verifier.enrol(
+                    *([prepare(sample_at(signers, key).features) for key in keys] for keys in (chosen, shown))
+                )
+                asked = [prepare(sample_at(questioned or signers, key).features) for key in tested]
+                yield Enrolment(template, asked, trials)
 
 
 def run_trials(
@@ -79,31 +120,12 @@ def run_trials(
     signers: Sequence[Signer],
     protocol: Protocol,
     questioned: Sequence[Signer] | None = None,
-    advance: Callable[[int], None] = lambda _: None,
+    only: Iterable[int] | None = None,
 ) -> Trials:
-    """`questioned` may hold the same signatures recorded in another scene; the references stay those of `signers`."""
-    enrolled = _prepared(verifier, signers)
-    asked = enrolled if questioned is None else _prepared(verifier, questioned)
     found = [np.empty(0, TRIAL)]
-    for index in range(len(signers)):
-        with verifier.remembering():
-            for count, draw, chosen, shown, tested in _draws(signers, index, protocol):
-                signatures = [
-                    [enrolled[author][kind % RANDOM][n] for kind, author, n in keys] for keys in (chosen, shown)
-                ]
-                if questioned is not None:
-                    used = {signers[author].samples[kind % RANDOM][n].labels.name for kind, author, n in chosen + shown}
-                    tested = [
-                        key for key in _everything(questioned, index, protocol) if _name(questioned, key) not in used
-                    ]
-                rows = np.zeros(len(tested), TRIAL)
-                rows["signer"], rows["references"], rows["draw"] = index, count, draw
-                rows["kind"], rows["author"], rows["number"] = np.reshape(tested, (-1, 3)).T
-                if tested:
-                    template = verifier.enrol(*signatures)
-                    rows["score"] = verifier.score(template, [asked[a][kind % RANDOM][n] for kind, a, n in tested])
-                found.append(rows)
-        advance(1)
+    for enrolment in enrolments(verifier, signers, protocol, questioned, only):
+        enrolment.trials["score"] = verifier.score(enrolment.template, enrolment.questioned)
+        found.append(enrolment.trials)
     return np.concatenate(found)
 
 
@@ -118,12 +140,8 @@ Key = tuple[int, int, int]
 """Kind, author, number."""
 
 
-def _prepared(verifier: Verifier, signers: Sequence[Signer]) -> list[list[list[Prepared]]]:
-    return [[[verifier.prepare(sample.features) for sample in kind] for kind in signer.samples] for signer in signers]
-
-
-def _name(signers: Sequence[Signer], key: Key) -> str:
-    return signers[key[1]].samples[key[0] % RANDOM][key[2]].labels.name
+def sample_at(signers: Sequence[Signer], key: Key) -> Sample:
+    return signers[key[1]].samples[key[0] % RANDOM][key[2]]
 
 
 def _everything(signers: Sequence[Signer], index: int, protocol: Protocol) -> list[Key]:

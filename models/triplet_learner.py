@@ -11,6 +11,7 @@ from mmsign.models.learner import Learner, Weights
 from mmsign.models.tasks import Bank
 from mmsign.models.trials import GENUINE, IMITATIVE, SKILLED
 from mmsign.models.triplet import embed, fresh_network
+from mmsign.operators.features import Features
 from mmsign.operators.paper_inputs import pen_sample
 
 MARGIN = 0.25
@@ -38,14 +39,13 @@ class TripletLearner(Learner):
     def fresh_weights(self, generator: torch.Generator) -> Weights:
         return fresh_network(generator)
 
-    def load(self) -> None:
-        self.banks: dict[int, Bank] = {}
-        samples: list[np.ndarray] = []
-        for group, signers in self.groups.items():
-            self.banks[group] = Bank(signers, first=len(samples))
-            samples += [pen_sample(sample.features) for sample in self.banks[group].samples]
-        self.samples = torch.from_numpy(np.stack(samples)).to(self.device)
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.samples = self.tensor(np.stack(self.inputs))
         self._replayed = Replayed(self._triplet_gradient, self.device)
+
+    def model_input(self, features: Features) -> np.ndarray:
+        return pen_sample(features)
 
     def gradient(self, step: int) -> tuple[Tensor, Sequence[Tensor]]:
         return self._replayed(*(_draw(bank, self.random(step, group)) for group, bank in self.banks.items()))

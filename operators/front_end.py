@@ -81,14 +81,14 @@ class FrontEnd:
 
 
 def extract(capture: Capture | GatedSamples, device: str = "cpu") -> RadarFeatures:
-    gated = capture if isinstance(capture, GatedSamples) else _gate_whole(capture, device)
+    gated = capture if isinstance(capture, GatedSamples) else gate_capture(capture, device)
     time_velocity, track = time_velocity_map(gated), motion_track(gated)
     return RadarFeatures(
         replace(gated, samples=to_host(gated.samples)), time_velocity, track, signature_span(track[:, 0])
     )
 
 
-def _gate_whole(capture: Capture, device: str) -> GatedSamples:
+def gate_capture(capture: Capture, device: str = "cpu") -> GatedSamples:
     if (seconds := capture.frames * capture.profile.frame_period_s) > MAX_RECORDING_S:
         raise InputError("too_long", f"the capture lasts {seconds:,.0f} s, over the limit of {MAX_RECORDING_S:.0f} s")
     front_end = FrontEnd(capture.profile, device)

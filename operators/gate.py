@@ -1,6 +1,7 @@
 """Follows the hand from frame to frame, and keeps only the range bins around it."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -111,7 +112,7 @@ def assemble(plan: RangePlan, blocks: Sequence[GatedBlock]) -> GatedSamples:
 
 def _runs(values: NDArray) -> list[slice]:
     edges = [0, *(np.flatnonzero(np.diff(values)) + 1).tolist(), len(values)]
-    return [slice(start, stop) for start, stop in zip(edges, edges[1:])]
+    return [slice(start, stop) for start, stop in pairwise(edges)]
 
 
 def _nearest_lasting(seen: NDArray[np.float64], reach_bins: float) -> float | None:

@@ -27,7 +27,7 @@ SLOWEST_WRITING_M_PER_S = 0.004
 
 def motion_track(gated: GatedSamples) -> NDArray[np.float32]:
     """[time, RADAR_TRACK] over the whole recording."""
-    profile, xp = gated.profile, array_module(gated.samples)
+    profile = gated.profile
     frames, channels, bins, loops = gated.samples.shape
     track = np.zeros((max(round(frames * profile.frame_period_s * TRACK_RATE_HZ), 1), 2), np.float32)
     averaged = max(min(int(AVERAGED_S / profile.loop_s), loops // 8), 1)

@@ -81,11 +81,11 @@ class Generated:
 
         habit, kind = stream(), LABELS.index(self.label) + 1
         plan = _invent(habit)
-        unsteadiness, drift = np.exp(habit.normal([0, -0.2], [0.3, 0.4]))
-        now = stream(kind, 1, self.number)
+        unsteadiness, drift = np.exp(habit.normal([0, -0.35], [0.22, 0.35]))
+        shakiness, now = habit.uniform(0.03, 0.13), stream(kind, 1, self.number)
         if self.label == "genuine":
             plan = _vary(plan, stream(kind, 2, self.number // SITTING), unsteadiness * drift)
-            plan, halting = _vary(plan, now, unsteadiness * np.exp(now.normal(0, 0.2))), 0.03 * unsteadiness
+            plan, halting = _vary(plan, now, unsteadiness * np.exp(now.normal(0, 0.2))), shakiness
         else:
             plan, halting = _forge(plan, stream(kind, 2, self.number % FORGERS), self.label == "imitative")
             plan = _vary(plan, now, 1.15 * np.exp(now.normal(0, 0.2)))
@@ -99,7 +99,7 @@ def generated_set(signers: int, genuine: int, skilled: int, imitative: int, seed
 
 def _invent(random: Random) -> _Plan:
     """Joined-up words, or characters of short separate strokes."""
-    strokes = int(np.clip(np.exp(random.normal(np.log(22), 0.4)), 7, 70))
+    strokes = int(np.clip(np.exp(random.normal(np.log(25), 0.42)), 7, 70))
     separate = random.random() < 0.35
     run = random.uniform(1.5, 4) if separate else random.uniform(4, 16)
     advance, slant, curl = random.uniform(0.12, 0.5), random.normal(0.25, 0.25), random.normal(0.2, 0.5)
@@ -157,9 +157,9 @@ def _wander(count: int, random: Random) -> Floats:
 def _reshaped(plan: _Plan, random: Random, amount: float) -> _Plan:
     count = len(plan.steps)
     # A miss is partly made good by the next stroke, as the eye keeps the writing on its line.
-    misses = (random.normal(size=count) + 1j * random.normal(size=count)) * (0.045 + 0.05 * np.abs(plan.steps))
+    misses = (random.normal(size=count) + 1j * random.normal(size=count)) * (0.04 + 0.045 * np.abs(plan.steps))
     misses[-1] *= 2.5
-    misses[1:] -= 0.6 * misses[:-1].copy()
+    misses[1:] -= 0.8 * misses[:-1].copy()
     steps = plan.steps * np.exp(0.06 * amount * _wander(count, random)) + amount * misses
     wide, shear, turn = random.normal(0, amount * np.array([0.06, 0.04, 0.025]))
     return replace(
@@ -182,23 +182,23 @@ def _vary(plan: _Plan, random: Random, amount: float) -> _Plan:
 
 
 def _forge(plan: _Plan, random: Random, saw_it_made: bool) -> tuple[_Plan, float]:
-    """A skilled forger keeps the shape and brings a timing; an imitative one has part of the timing too."""
+    """A skilled forger keeps the shape, which dictates some of the timing; an imitative one has most of it."""
     count = len(plan.steps)
     own = _own_timing(plan.steps, plan.in_air, random)
-    copied = random.uniform(0.4, 0.85) if saw_it_made else 0.0
-    slower = max(random.normal(0.15, 0.17) if saw_it_made else random.normal(0.33, 0.3), -0.2)
+    copied = random.uniform(0.5, 0.9) if saw_it_made else random.uniform(0, 0.6)
+    slower = max(random.normal(0.1, 0.17) if saw_it_made else random.normal(0.18, 0.22), -0.3)
     rhythm = plan.seconds**copied * (own * plan.seconds.sum() / own.sum()) ** (1 - copied)
     in_air = plan.in_air.copy()
     in_air[1:-1] ^= random.random(count - 2) < np.where(plan.in_air[1:-1], 0.08, 0.015)
     forged = replace(
-        _reshaped(plan, random, random.uniform(0.9, 2.2)),
+        _reshaped(plan, random, random.uniform(1.2, 2.6)),
         seconds=rhythm * np.exp(slower * np.where(in_air, 1.4, 1) + max(slower, 0.1) * 0.3 * _wander(count, random)),
         in_air=in_air,
         pressures=_own_pressures(count, random),
         downstroke_pressure=random.normal(0.08, 0.08),
         grip_deg=random.normal([130, 56], [18, 7]),
     )
-    return forged, 0.04 + 0.3 * max(slower, 0) * random.uniform(0.3, 1.2)
+    return forged, random.uniform(0.03, 0.13) + 0.15 * max(slower, 0) * random.random()
 
 
 def _slip(plan: _Plan, random: Random) -> _Plan:
@@ -232,7 +232,7 @@ def _perform(plan: _Plan, halting: float, random: Random) -> tuple[NDArray[np.co
     done = ndtr(np.log(np.maximum(since, 1e-9) / median) / plan.skews)
     bends = np.where(np.abs(plan.bends) < 1e-3, 1e-3, np.clip(plan.bends, -4, 4))
     path = (plan.steps * np.expm1(1j * bends * done) / np.expm1(1j * bends)).sum(axis=1)
-    path += 0.004 * (1 + 3 * halting) * (ripple(6, 14) + 1j * ripple(6, 14))
+    path += 0.005 * (1 + 3 * halting) * (ripple(6, 14) + 1j * ripple(6, 14))
     down = ~plan.in_air[np.minimum(np.searchsorted(edges, clock) - 1, len(plan.steps) - 1)]
     rise = np.gradient(path.imag)
     level = np.interp(clock, edges[:-1] + plan.seconds / 2, plan.pressures) + 0.025 * ripple(3, 12)

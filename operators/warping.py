@@ -68,3 +68,35 @@ def warp_path(first: Floats, second: Floats, step_cost: float) -> NDArray[np.int
             j -= 1
     path[:, at] = 0
     return path[:, at:].copy()
+
+
+@kernel
+def path_gaps(first: Floats, second: Floats, path: NDArray[np.intp], edges: NDArray[np.intp]) -> NDArray[np.float64]:
+    """The mean Euclidean distance along a path, for each run of channels between two edges."""
+    gaps = np.zeros(len(edges) - 1)
+    for step in range(path.shape[1]):
+        one, other = first[path[0, step]], second[path[1, step]]
+        for group in range(len(gaps)):
+            squared = np.float32(0)
+            for channel in range(edges[group], edges[group + 1]):
+                squared += (one[channel] - other[channel]) ** 2
+            gaps[group] += np.sqrt(squared)
+    return gaps / path.shape[1]
+
+
+@kernel
+def path_timing(path: NDArray[np.intp], window: int) -> NDArray[np.float64]:
+    """How unevenly a path runs: its mean change of pace over a window, around its own mean and around none;
+    its mean distance from the straight line; and the share of it where the second is the slower."""
+    steps = path.shape[1]
+    window = min(window, steps - 1)
+    ends = path[:, -1] + 1.0
+    usual = np.log(ends[1] / ends[0])
+    timing = np.zeros(4)
+    for at in range(steps - window):
+        pace = np.log((path[1, at + window] - path[1, at] + 1.0) / (path[0, at + window] - path[0, at] + 1.0))
+        timing[0] += abs(pace - usual)
+        timing[1] += abs(pace)
+        timing[2] += abs(path[0, at] / ends[0] - path[1, at] / ends[1])
+        timing[3] += max(pace, 0.0)
+    return timing / (steps - window)

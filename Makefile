@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PACKAGES := formats operators models pipelines serving cli
+
+.PHONY: install demo test lint bench weights
+
+install: .venv/installed
+
+# Without a GPU, torch's CPU build saves several gigabytes where the index offers it.
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	if nvidia-smi >/dev/null 2>&1; then \
+	  $(BIN)/pip install -q -e ".[dev,cuda$$(nvidia-smi | grep -q 'CUDA Version: 12' && echo 12 || echo 13)]"; \
+	else \
+	  $(BIN)/pip install -q torch==2.13.0 && $(BIN)/pip install -q -e '.[dev]'; \
+	fi
+	touch $@
+
+demo: install
+	$(BIN)/mmsign demo
+
+test: install
+	$(BIN)/pytest -n 2 --dist loadgroup
+
+# mypy finds the packages through a link, as the checkout has no mmsign folder.
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	links=$$(mktemp -d) && ln -s "$(CURDIR)" $$links/mmsign && cd $$links && \
+	  "$(CURDIR)/$(BIN)/mypy" --config-file mmsign/pyproject.toml --cache-dir "$(CURDIR)/.mypy_cache" \
+	  --explicit-package-bases $(PACKAGES:%=-p mmsign.%); status=$$?; rm -r $$links; exit $$status
+
+bench: install
+	$(BIN)/pip install -q -e '.[bench]'
+	$(BIN)/python -m benchmarks $(PARTS)
+
+weights: install
+	$(BIN)/mmsign models build-installed models/weights

@@ -1,0 +1,178 @@
+"""Commands on the local store: keys, signers, models, settings and upkeep."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+from mmsign.cli.display import print_fields, print_table, progress
+from mmsign.cli.options import Tenant
+
+if TYPE_CHECKING:
+    from mmsign.serving.schemas import Caller
+    from mmsign.serving.store import Store
+
+app = typer.Typer()
+keys, signers, models, store = (typer.Typer(no_args_is_help=True) for _ in range(4))
+app.add_typer(keys, name="keys", help="Create, list and revoke the service's keys.")
+app.add_typer(signers, name="signers", help="List, show and delete signers and their references.")
+app.add_typer(models, name="models", help="Publish and roll back a tenant's models.")
+app.add_typer(store, name="store", help="Back up, restore and re-key the store, and export its audit trail.")
+
+
+def _opened(tenant: str) -> tuple["Store", "Caller"]:
+    from mmsign.serving.access import local_caller
+    from mmsign.serving.store import Store
+
+    return Store(), local_caller(tenant)
+
+
+@keys.command("create")
+def create_key(
+    tenant: str,
+    role: Annotated[Literal["station", "admin"], Option()] = "station",
+    name: Annotated[str, Option(help="Such as the desk that will use it.")] = "",
+) -> None:
+    """Print a new key. It cannot be shown again."""
+    from mmsign.serving import access
+
+    print(access.create_key(*_opened(tenant), role, name))
+
+
+@keys.command("list")
+def list_keys(tenant: str) -> None:
+    """List a tenant's keys."""
+    from mmsign.serving import access, schemas
+
+    print_table(
+        list(schemas.Key.model_fields), (dict(key).values() for key in access.list_keys(_opened(tenant)[0], tenant))
+    )
+
+
+@keys.command("revoke")
+def revoke_key(tenant: str, key: Annotated[str, Argument(help="The key, or its id from `keys list`.")]) -> None:
+    """Revoke a key, at once on every replica."""
+    from mmsign.serving import access
+
+    access.revoke_key(*_opened(tenant), key.removeprefix("mms_").partition("_")[0])
+
+
+@signers.command("list")
+def list_signers(tenant: Tenant = "default") -> None:
+    """List a tenant's signers."""
+    from mmsign.serving.signers import list_signers
+
+    print_table(
+        ("signer", "enrolled", "references"), (dict(row).values() for row in list_signers(_opened(tenant)[0], tenant))
+    )
+
+
+@signers.command("show")
+def show_signer(signer: str, tenant: Tenant = "default") -> None:
+    """List a signer's references."""
+    from mmsign.serving.schemas import Reference
+    from mmsign.serving.signers import describe_signer
+
+    found = describe_signer(_opened(tenant)[0], tenant, signer)
+    print_table(list(Reference.model_fields), (dict(one).values() for one in found.references))
+    print_fields({"failures in a row": found.failures, "delayed until": found.delayed_until})
+
+
+@signers.command("delete")
+def delete_signer(
+    signer: str,
+    reference: Annotated[str | None, Option(help="Delete only this reference, or undo this drift update.")] = None,
+    tenant: Tenant = "default",
+) -> None:
+    """Delete a signer from the store. `mmsign erase` also reaches archives."""
+    from mmsign.serving import signers as held
+
+    if reference is None:
+        held.delete_signer(*_opened(tenant), signer)
+    else:
+        held.remove_reference(*_opened(tenant), signer, reference)
+
+
+@signers.command("lift-delay")
+def lift_delay(signer: str, tenant: Tenant = "default") -> None:
+    """Let a signer who failed five times try again now."""
+    from mmsign.serving import signers as held
+
+    held.lift_delay(*_opened(tenant), signer)
+
+
+@models.command()
+def publish(model: Path, tenant: Tenant = "default") -> None:
+    """Serve a model to a tenant. Nobody signs again."""
+    from mmsign.models.model import load_model
+    from mmsign.serving import tenants
+
+    print_fields(dict(tenants.publish(*_opened(tenant), load_model(model))))
+
+
+@models.command()
+def rollback(sensor: Literal["pen", "radar"], tenant: Tenant = "default") -> None:
+    """Go back to the tenant's previous model."""
+    from mmsign.serving import tenants
+
+    print_fields(dict(tenants.roll_back(*_opened(tenant), sensor)))
+
+
+@models.command("build-installed")
+def build_installed(folder: Path) -> None:
+    """Rebuild the models that ship in the package, from generated signers."""
+    from mmsign.pipelines import installed
+
+    with progress() as advance:
+        installed.build_installed(folder, advance)
+
+
+@app.command("tenant")
+def tenant_settings(
+    tenant: str,
+    follow_drift: Annotated[bool | None, Option(help="Let confident accepts update templates.")] = None,
+    threshold_shift: Annotated[float | None, Option(min=-3, max=20, help="Added to the model's threshold.")] = None,
+) -> None:
+    """Show or change a tenant's settings."""
+    from mmsign.serving import schemas, tenants
+
+    changes = schemas.TenantChanges(follow_drift=follow_drift, threshold_shift=threshold_shift)
+    print_fields(dict(tenants.change_tenant(*_opened(tenant), changes)))
+
+
+@store.command()
+def backup(file: Path) -> None:
+    """Copy the store, also while it serves. The keys folder is not included: keep it apart."""
+    from mmsign.serving import upkeep
+
+    upkeep.back_up(_opened("default")[0], file)
+
+
+@store.command()
+def restore(
+    file: Path, replace: Annotated[bool, Option("--replace", help="Discard what the store holds.")] = False
+) -> None:
+    """Restore a backup. What was deleted since stays deleted."""
+    from mmsign.serving import upkeep
+
+    upkeep.restore(_opened("default")[0], file, replace=replace)
+
+
+@store.command("rotate-key")
+def rotate_key(
+    drop_old: Annotated[bool, Option("--drop-old", help="Earlier backups can then never be opened.")] = False,
+) -> None:
+    """Put every signer under a new master key."""
+    from mmsign.serving import upkeep
+
+    print(f"{upkeep.rotate_key(_opened('default')[0], drop_old=drop_old):,} signers are under the new key")
+
+
+@store.command("audit")
+def export_audit(file: Path, tenant: Tenant = "default") -> None:
+    """Write a tenant's audit trail as CSV."""
+    from mmsign.serving import audit
+
+    with file.open("w", encoding="utf-8", newline="") as out:
+        out.writelines(audit.export(_opened(tenant)[0], tenant))

@@ -1,0 +1,106 @@
+"""The whole job once, on generated signers."""
+
+import socket
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from mmsign.cli.display import print_table, progress
+
+if TYPE_CHECKING:
+    from mmsign.pipelines.jobs import Advance
+
+app = typer.Typer()
+SEED = 3
+REFERENCES = 5
+
+
+@app.command()
+def demo(
+    out: Annotated[Path, typer.Option(help="For the picture and the report.")] = Path("mmsign-demo"),
+    signers: Annotated[int, typer.Option(min=6, help="Generated signers to train on.")] = 24,
+    steps: Annotated[int, typer.Option(min=1, help="Of MAML.")] = 600,
+) -> None:
+    """Run the whole path: captures, archive, features, training, and verdicts over HTTP."""
+    out.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as scratch, progress() as advance:
+        rows = _run(Path(scratch), out, signers, steps, advance)
+    print("\nA new generated signer, enrolled from five simulated radar captures and judged over HTTP:")
+    print_table(("model", "signature", "verdict", "score", "threshold"), rows)
+    print(f"\nMAML had only {steps} steps on {signers} signers here; the default model is the one to use.")
+    print(f"picture: {out / 'maps.png'}\nreport:  {out / 'report.html'}")
+
+
+def _run(scratch: Path, out: Path, signers: int, steps: int, advance: "Advance") -> list[tuple]:
+    from mmsign.models.model import installed_model
+    from mmsign.models.training import Training
+    from mmsign.models.trials import Protocol
+    from mmsign.operators.features import derive
+    from mmsign.operators.generated import short_chirps
+    from mmsign.operators.scene import Scene
+    from mmsign.operators.signers import Generated, generated_set
+    from mmsign.pipelines import cluster, evaluate, features, ingest, plots, report, samples, simulate, train
+    from mmsign.serving import access, client, server, store, tenants
+
+    # Short chirps keep the files small, and the noise is lowered by what they no longer average away.
+    recorder = simulate.Recorder(profile=short_chirps(64), scene=Scene(noise_db=-15, crowd=0))
+    listening = server.Listening(port=_free_port())
+    state = store.Store(store.Place(scratch / "home"))
+    simulate.simulate_files(
+        simulate.motions(generated_set(signers, 10, 6, 2, SEED)), scratch / "raw", recorder, advance
+    )
+    ingest.ingest(scratch / "raw", scratch / "archive", advance=advance)
+    with cluster.ray_running("local", server.serve_environment(state.place)):
+        features.build_features(scratch / "archive", scratch / "features", device="auto", advance=advance)
+        paper = train.train(samples.Samples(scratch / "features"), Training("maml", steps), scratch, advance=advance)
+        unseen = simulate.motions(generated_set(10, 12, 10, 0, SEED + 1))
+        simulate.simulate_features(
+            unseen,
+            scratch / "generated signers",
+            recorder,
+            advance=lambda _, *counts: advance("unseen signers", *counts),
+        )
+        models = {"default": installed_model("radar"), "DTW": installed_model("radar", "dtw"), "MAML": paper}
+        tested = samples.Samples(scratch / "generated signers")
+        report.write_report(evaluate.evaluate(tested, evaluate.candidates_of(dict(models)), Protocol((1, 5), 2)), out)
+
+        def signed(label: str, number: int, signer: int = 0) -> tuple:
+            signature = Generated(SEED + 2, signer, label, number)
+            return derive(replace(recorder, seed=1).record(signature.labels(0), signature))
+
+        asked = {"genuine": signed("genuine", 5), "genuine, again": signed("genuine", 6)}
+        asked |= {"skilled forgery": signed("skilled", 0), "another person's": signed("genuine", 0, signer=1)}
+        references = {
+            label: [signed(label, n + 10 * (label == "skilled"))[0] for n in range(REFERENCES)]
+            for label in ("genuine", "skilled")
+        }
+        tenants.publish(state, access.local_caller("MAML"), paper)
+        rows = []
+        advance("serving", 0, 1)
+        with server.serving(listening, state.place):
+            for tenant in ("MAML", "default"):
+                with client.Client(
+                    listening.url, access.create_key(state, access.local_caller(tenant), "admin")
+                ) as desk:
+                    for label in ("genuine", "skilled")[: 1 + (tenant == "MAML")]:
+                        desk.enrol("new signer", *references[label], label=label)
+                    for name, (signature, _) in [*asked.items(), ("the first, replayed", asked["genuine"])]:
+                        verdict = desk.verify("new signer", signature)
+                        word = "accepted" if verdict.accepted else f"rejected ({verdict.reason})"
+                        rows.append((tenant, name, word, f"{verdict.score:.2f}", f"{verdict.threshold:.2f}"))
+        advance("serving", 1, 1)
+    shown = [
+        (f"{name}: {word.partition(' ')[0]}", asked[name][1])
+        for model, name, word, *_ in rows
+        if model == "default" and name in asked
+    ]
+    plots.plot_verdicts(out / "maps.png", [("a reference", signed("genuine", 0)[1]), shown[0], *shown[2:]])
+    return rows
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]

@@ -1,0 +1,72 @@
+"""Progress and results on the terminal. Progress goes to standard error, and leaves the output clean."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from mmsign.pipelines.outcome import Outcome
+
+SOME_SET_ASIDE = 1
+LISTED = 20
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str, float, float], None]]:
+    """A bar for each stage. What follows a tab in a stage's name is a note on it."""
+    from rich import progress as bars
+    from rich.console import Console
+
+    name, note = (bars.TextColumn(text, markup=False) for text in ("{task.description}", "{task.fields[note]}"))
+    columns = (
+        name,
+        bars.BarColumn(),
+        bars.MofNCompleteColumn(),
+        bars.TimeRemainingColumn(elapsed_when_finished=True),
+        note,
+    )
+    tasks: dict[str, Any] = {}
+    with bars.Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as shown:
+
+        def advance(stage: str, done: float, total: float) -> None:
+            stage, _, note = stage.partition("\t")
+            if stage not in tasks:
+                tasks[stage] = shown.add_task(stage, note="")
+            elif not done:
+                shown.reset(tasks[stage])
+            shown.update(tasks[stage], completed=done, total=total, note=note)
+
+        yield advance
+
+
+def print_table(header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+    lines = [list(header), *([_text(cell) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines)]
+    for line in lines:
+        print("  ".join(cell.ljust(width) for cell, width in zip(line, widths)).rstrip())
+
+
+def print_fields(fields: dict[str, Any]) -> None:
+    for name, value in fields.items():
+        if value != []:
+            print(f"{name:<34}{_text(value)}")
+
+
+def finish(outcome: "Outcome", verb: str) -> None:
+    parts = [f"{outcome.done:,} {verb}"] + [f"{outcome.already:,} already there"] * bool(outcome.already)
+    parts += [f"{outcome.poor:,} without a usable signature"] * bool(outcome.poor)
+    print(", ".join(parts + [f"{len(outcome.set_aside):,} set aside"] * bool(outcome.set_aside)))
+    for fault in outcome.set_aside[:LISTED]:
+        print(f"set aside: {_text(fault.name)}: {_text(fault.reason)} [{fault.code}]", file=sys.stderr)
+    if outcome.set_aside:
+        raise typer.Exit(SOME_SET_ASIDE)
+
+
+def _text(value: object) -> str:
+    if isinstance(value, list):
+        return "; ".join(map(_text, value))
+    text = "-" if value is None else f"{value:.5g}" if isinstance(value, float) else str(value)
+    return text if text.isprintable() else repr(text)

@@ -1,0 +1,123 @@
+"""Commands that make models."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+from mmsign.cli.display import print_table, progress
+from mmsign.cli.options import Address, Device, Features, ModelName, Rate, Tenant, WhichSensor
+
+if TYPE_CHECKING:
+    from mmsign.models.model import Model
+
+app = typer.Typer()
+Steps = Annotated[int | None, Option(help="Each method has its own default.")]
+
+
+@app.command()
+def train(
+    features: Features,
+    model: Annotated[Path, Argument(help="The model file to write.")],
+    method: Annotated[Literal["aligned", "maml", "triplet", "dtw"], Option()] = "aligned",
+    steps: Steps = None,
+    start: Annotated[Path | None, Option(help="A model to go on from.")] = None,
+    variant: Annotated[
+        str, Option(help="Of MAML: second-order, first-order, multi-step or transfer.")
+    ] = "second-order",
+    augment: Annotated[
+        str, Option(help="Of MAML: some of velocity, time and magnitude, or none.")
+    ] = "velocity,time,magnitude",
+    random_tasks: Annotated[
+        bool, Option("--random-tasks", help="Of MAML: mix the kinds of forgery in a task.")
+    ] = False,
+    tasks: Annotated[int, Option(help="Of MAML: tasks a step from each of the groups of signers.")] = 6,
+    false_accept_rate: Rate = 0.02,
+    seed: int = 0,
+    sensor: WhichSensor = None,
+    workers: Annotated[int, Option(min=1)] = 1,
+    storage: Annotated[
+        str | None, Option(help="For checkpoints, where every node can reach. Default: beside MODEL.")
+    ] = None,
+    device: Device = "auto",
+    address: Address = None,
+) -> None:
+    """Train and calibrate a model. After an interruption, the same command resumes."""
+    from mmsign.models.model import load_model
+    from mmsign.models.training import Training
+    from mmsign.pipelines import train as trainer
+    from mmsign.pipelines.plots import plot_curve
+    from mmsign.pipelines.samples import Samples
+
+    if model.is_dir():
+        raise typer.BadParameter(f"{model} is a folder; a model is one file")
+    kinds = tuple(augment.replace("none", "").replace(",", " ").split())
+    training = Training(method, steps, seed, False, false_accept_rate, variant, kinds, random_tasks, tasks)
+    samples, before = Samples(features, sensor), load_model(start) if start else None
+    model.parent.mkdir(parents=True, exist_ok=True)
+    with progress() as advance:
+        trained = trainer.train(
+            samples,
+            training,
+            storage or model.parent,
+            start=before,
+            workers=workers,
+            device=device,
+            address=address,
+            advance=advance,
+        )
+    trained.save(model)
+    if curve := trained.training["curve"]:
+        plot_curve(picture := model.with_name(f"{model.stem}-curves.png"), curve)
+        print(f"curves: {picture}")
+    print_calibration(trained)
+
+
+@app.command()
+def calibrate(
+    features: Features,
+    out: Annotated[Path | None, Argument(help="The model file to write.")] = None,
+    model: ModelName = None,
+    false_accept_rate: Rate = 0.02,
+    publish: Annotated[str | None, Option(metavar="TENANT", help="Serve the result to this tenant.")] = None,
+    sensor: WhichSensor = None,
+) -> None:
+    """Refit a model's threshold on a site's own signers. Without OUT or --publish, only show it."""
+    from mmsign.models.fitting import recalibrated
+    from mmsign.models.model import ModelChoice
+    from mmsign.pipelines.samples import Samples
+
+    choice = ModelChoice(model)
+    samples = Samples(features, choice.loaded.sensor if choice.loaded else sensor)
+    refitted = recalibrated(choice(samples.sensor), samples.signers(), false_accept_rate)
+    print_calibration(refitted)
+    if out:
+        refitted.save(out)
+    if publish:
+        from mmsign.serving import access, store, tenants
+
+        tenants.publish(store.Store(), access.local_caller(publish), refitted)
+
+
+@app.command()
+def adapt(
+    tenant: Tenant = "default",
+    sensor: Annotated[Literal["pen", "radar"], Option()] = "pen",
+    steps: Steps = None,
+) -> None:
+    """Adapt a tenant's model to its enrolled signers, and publish it."""
+    from mmsign.serving.access import local_caller
+    from mmsign.serving.adaptation import adapt_tenant
+    from mmsign.serving.store import Store
+
+    with progress() as advance:
+        model = adapt_tenant(Store(), local_caller(tenant), sensor, steps, advance)
+    print_calibration(model)
+    print(f"published to {tenant}; `mmsign models rollback {sensor} --tenant {tenant}` undoes it")
+
+
+def print_calibration(model: "Model") -> None:
+    print(f"{model.sensor} model {model.version}, calibrated on {model.calibration.basis}")
+    rows = [(level.references, level.threshold, f"{level.false_rejects:.1%}") for level in model.calibration.levels]
+    print_table(("references", "threshold", "false rejects"), rows)

@@ -1,0 +1,40 @@
+"""The `mmsign` command. Each command imports what it needs only when it runs, so that starting stays quick."""
+
+import os
+import signal
+import sys
+import traceback
+
+import typer
+
+from mmsign.cli import administration, archives, demo, desk, learning, measuring, service
+
+COULD_NOT_TELL = 2
+
+app = typer.Typer(
+    help="Verifies a handwritten signature from how the hand moved, by mmWave radar or pen.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for module in (demo, desk, archives, learning, measuring, service, administration):
+    app.add_typer(module.app)
+
+
+def main() -> None:
+    # The matrices here are small, and waking threads for them costs more than it saves.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        app()
+    except Exception as error:  # Python's own status for a crash is 1, which would read as a verdict.
+        from mmsign.formats.errors import InputError
+
+        if isinstance(error, InputError):
+            print(f"mmsign: {error} [{error.code}]", file=sys.stderr)
+        elif isinstance(error, OSError):
+            print(f"mmsign: {error}", file=sys.stderr)
+        else:
+            traceback.print_exc()
+        sys.exit(COULD_NOT_TELL)

@@ -1,0 +1,177 @@
+"""Commands that measure models and data."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+from typer import Argument, Option
+
+from mmsign.cli.display import print_table, progress
+from mmsign.cli.options import Address, Config, Device, Features, Json, ModelName, WhichSensor
+
+if TYPE_CHECKING:
+    from mmsign.formats.dataset import Labels
+
+app = typer.Typer()
+
+
+@app.command()
+def score(
+    trials: Annotated[Path, Argument(help="CSV with `references` (paths joined by |) and `questioned`.")],
+    out: Annotated[Path, Option(help="The same rows with `score`, `accepted` and `error`.")],
+    model: ModelName = None,
+    config: Config = None,
+) -> None:
+    """Score many comparisons, storing nothing."""
+    from mmsign.models.model import ModelChoice
+    from mmsign.pipelines.score import score_trials
+
+    with progress() as advance:
+        counts = score_trials(trials, out, ModelChoice(model), config, advance)
+    print(f"{counts['accepted']:,} accepted, {counts['rejected']:,} rejected, {counts['error']:,} with an error")
+
+
+@app.command()
+def evaluate(
+    features: Features,
+    method: Annotated[
+        list[str] | None, Option(help="Train in each fold: aligned, maml, triplet or dtw. Repeat to compare.")
+    ] = None,
+    model: Annotated[list[str] | None, Option(help="A finished model's file, or as installed: aligned or dtw.")] = None,
+    out: Annotated[Path, Option(help="The folder for report.html and report.json.")] = Path("mmsign-report"),
+    references: Annotated[list[int] | None, Option(min=1, help="Repeat for several. Default: 1, 3, 5 and 10.")] = None,
+    draws: Annotated[int, Option(min=0, help="Random draws of references, beside the first ones.")] = 10,
+    folds: Annotated[int, Option(help="Signer-disjoint folds; 0 leaves one signer out at a time.")] = 5,
+    steps: Annotated[int | None, Option(help="Of each fold's training.")] = None,
+    train_on: Annotated[
+        str | None, Option(help="Another feature store, whose signers join every fold's training.")
+    ] = None,
+    sensor: WhichSensor = None,
+    as_json: Json = False,
+    device: Device = "auto",
+    address: Address = None,
+) -> None:
+    """Measure error rates on unseen signers. By default, those of both installed methods."""
+    from mmsign.models.model import ModelChoice
+    from mmsign.models.training import Training
+    from mmsign.models.trials import Protocol
+    from mmsign.pipelines import evaluate as evaluation
+    from mmsign.pipelines.report import write_report
+    from mmsign.pipelines.samples import Samples
+
+    samples, sources = Samples(features, sensor), {}
+    for name in model or ([] if method else ["aligned", "dtw"]):
+        choice = ModelChoice(name)
+        sources[name if choice.loaded else f"{name}, as installed"] = choice(samples.sensor)
+    candidates = evaluation.candidates_of({**sources, **{name: Training(name, steps) for name in method or []}})
+    protocol = Protocol(tuple(sorted(set(references or Protocol().references))), draws)
+    extra = Samples(train_on, samples.sensor) if train_on else None
+    with progress() as advance:
+        result = evaluation.evaluate(
+            samples, candidates, protocol, folds=folds, extra=extra, device=device, address=address, advance=advance
+        )
+    write_report(result, out)
+    if as_json:
+        print(json.dumps(result.figures, indent=1))
+    else:
+        print_figures(result.figures)
+        print(f"report: {out / 'report.html'}")
+
+
+def print_figures(figures: dict[str, Any]) -> None:
+    print(f"{figures['signers']} signers, {'simulated ' * figures['simulated']}{figures['sensor']}; rates in percent")
+    rates = ("eer", "false_accepts", "false_rejects")
+    rows = [
+        (name, f"{row['chosen']} {row['references']}", row["forgery"], *(f"{100 * row[rate]:.2f}" for rate in rates))
+        for name, method in figures["methods"].items()
+        for row in method["results"]
+    ]
+    print_table(("model", "references", "forgery", "EER", "false accepts", "false rejects"), rows)
+
+
+@app.command()
+def check(
+    features: Features,
+    out: Annotated[Path | None, Option(help="Also write the findings as CSV.")] = None,
+    model: ModelName = None,
+    sensor: WhichSensor = None,
+) -> None:
+    """List a data set's duplicates, likely mislabels and inconsistent signatures."""
+    from mmsign.formats.tables import write_table
+    from mmsign.models.model import ModelChoice
+    from mmsign.pipelines.check import Finding, check_signers
+    from mmsign.pipelines.samples import Samples
+
+    samples = Samples(features, sensor)
+    with progress() as advance:
+        findings = check_signers(samples.signers(), ModelChoice(model)(samples.sensor), advance)
+    if findings:
+        print_table(Finding._fields, findings)
+    print(f"{len(findings):,} findings in {len(samples.labels()):,} signatures")
+    if out:
+        write_table(out, Finding._fields, findings)
+
+
+@app.command()
+def rescore(
+    features: Features,
+    model: Annotated[str, Option(help="The new model: a file, or an installed method.")],
+    out: Annotated[Path, Option(help="CSV of the verdicts that change.")],
+    old: Annotated[str | None, Option(help="The model to compare with. Default: the installed one.")] = None,
+    references: Annotated[int, Option(min=1, help="A signer's first so many genuine rows are the references.")] = 5,
+    enrolled: Annotated[
+        bool, Option("--enrolled", help="Take references from the signer store where it has them.")
+    ] = False,
+    sensor: WhichSensor = None,
+) -> None:
+    """Score an archive's features under a new model, and list the verdicts that change."""
+    from mmsign.formats.errors import InputError
+    from mmsign.formats.records import DEFAULT_TENANT
+    from mmsign.formats.tables import write_table
+    from mmsign.models.model import ModelChoice
+    from mmsign.pipelines import rescore as rescoring
+    from mmsign.pipelines.samples import Samples
+    from mmsign.serving import signers
+    from mmsign.serving.store import Store
+
+    samples, store = Samples(features, sensor), Store() if enrolled else None
+
+    def from_store(labels: "Labels") -> list[Any]:
+        try:
+            rows = (
+                signers.enrolled(store, labels.tenant or DEFAULT_TENANT, labels.signer, samples.sensor) if store else []
+            )
+            return [features for kept, features in rows if kept.label == "genuine"]
+        except InputError as error:
+            if error.code not in ("unknown_signer", "bad_name"):
+                raise
+            return []
+
+    with progress() as advance:
+        models = ModelChoice(old)(samples.sensor), ModelChoice(model)(samples.sensor)
+        results = list(rescoring.rescore(samples, *models, references, from_store, advance))
+    scored = [row for row in results if isinstance(row, rescoring.Rescored)]
+    write_table(
+        out, rescoring.Rescored._fields, changed := [row for row in scored if row.old_accepted != row.new_accepted]
+    )
+    print(
+        f"{len(changed):,} of {len(scored):,} verdicts change; {len(results) - len(scored):,} had no references or no signature"
+    )
+
+
+@app.command()
+def tables(
+    source: Annotated[Path, Argument(help="A pen data set with forgeries, such as SVC2004.")],
+    out: Path,
+    budget: Annotated[Literal["trial", "quick", "standard", "full"], Option()] = "quick",
+    train_on: Annotated[Path | None, Option(help="Another pen data set, whose signers join the training.")] = None,
+    device: Device = "auto",
+    address: Address = None,
+) -> None:
+    """Make the radar paper's tables, in simulation."""
+    from mmsign.pipelines.paper_tables import paper_tables
+
+    with progress() as advance:
+        text = paper_tables(source, out, budget, extra=train_on, device=device, address=address, advance=advance)
+    print(text)

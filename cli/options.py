@@ -1,0 +1,24 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+Address = Annotated[str | None, Option(envvar="RAY_ADDRESS", help="A Ray cluster to join. Else a private Ray starts.")]
+Device = Annotated[Literal["auto", "cpu", "cuda"], Option(help="Where to compute.")]
+Config = Annotated[
+    Path | None, Option(help="Radar settings: a .cfg, .mmwave.json or _LogFile.txt, or a shipped profile's name.")
+]
+Layout = Annotated[str, Option(help="Overrides: two-lane or four-lane, plain or reordered, i-first or q-first.")]
+Features = Annotated[str, Argument(help="A feature store: a folder or an s3:// URL.")]
+WhichSensor = Annotated[Literal["pen", "radar"] | None, Option(help="Needed where both sensors' signatures are held.")]
+ModelName = Annotated[str | None, Option(help="A model file, or an installed method: aligned (the default) or dtw.")]
+Tenant = Annotated[str, Option(envvar="MMSIGN_TENANT", help="The tenant, on the local store.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Url = Annotated[str | None, Option(envvar="MMSIGN_URL", help="A service to use, in place of the local store.")]
+Key = Annotated[
+    str, Option(envvar="MMSIGN_KEY", help="The service's key. The variable keeps it out of the process list.")
+]
+Authority = Annotated[Path | None, Option(exists=True, help="A certificate to trust for an https URL.")]
+Rate = Annotated[float, Option(help="The share of skilled forgeries that the threshold may let through.")]

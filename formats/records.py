@@ -1,0 +1,64 @@
+"""How archives and feature stores name and select a signature."""
+
+import json
+import unicodedata
+from dataclasses import dataclass, fields
+from typing import Any
+
+import pyarrow as pa
+from xxhash import xxh3_128_hexdigest
+
+from mmsign.formats.dataset import Labels
+
+DEFAULT_TENANT = "default"
+"""Whose a signature is when its data set names no tenant."""
+LABEL_FIELDS = [
+    pa.field(field.name, {str: pa.string(), int: pa.int64(), bool: pa.bool_()}[field.type])  # type: ignore[index]
+    for field in fields(Labels)
+]
+RECORD_FIELDS = [pa.field("id", pa.string()), pa.field("content", pa.string()), *LABEL_FIELDS]
+
+
+def digest(*parts: object) -> str:
+    return xxh3_128_hexdigest(json.dumps(parts).encode())
+
+
+@dataclass(frozen=True)
+class Record:
+    content: str
+    """Of its tenant, name and samples. A relabelled recording keeps this, and gets a new id."""
+    labels: Labels
+
+    @property
+    def id(self) -> str:
+        return digest(self.content, self.labels.signer, self.labels.label, self.labels.session)
+
+    def row(self) -> dict[str, Any]:
+        return {"id": self.id, "content": self.content, **vars(self.labels)}
+
+    @staticmethod
+    def from_row(row: dict[str, Any]) -> "Record":
+        return Record(row["content"], Labels(*(row[field.name] for field in LABEL_FIELDS)))
+
+
+@dataclass(frozen=True)
+class Selection:
+    tenant: str | None = None
+    signer: str | None = None
+    since: str = ""
+    until: str = ""
+    """Both days are included."""
+
+    def admits(self, labels: Labels) -> bool:
+        return (
+            self.tenant in (None, labels.tenant or DEFAULT_TENANT)
+            and self.signer in (None, labels.signer, unicodedata.normalize("NFC", labels.signer))
+            and self.since <= labels.date <= (self.until or "9999")
+        )
+
+
+@dataclass(frozen=True)
+class SetAside:
+    name: str
+    code: str
+    reason: str

@@ -1,0 +1,96 @@
+"""The default verifier's judge: from the measures of an alignment to the log odds that a signature is genuine.
+
+One head tells it from a skilled forgery, and one from another person's signature. It must satisfy both.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmsign.operators.motion import OVERALL
+
+Floats = NDArray[np.float64]
+REFERENCE_BANDS = (1, 3)
+"""One reference, up to three, and more each have their own weights: their spread is unknown, rough or fair."""
+DISTANCES, PRESSURE_MEASURES = 13, 2
+SUMMARIES_FROM = 3 + 2 * OVERALL
+LEAST_SPREAD = np.array([0.05, 0.05, 0.01, 0.03, 0.02, 0.03])
+"""Of each overall measure between one signer's signatures."""
+RESTRAINT = 0.002
+Case = tuple[Floats, Floats, NDArray[np.bool_], NDArray[np.bool_]]
+"""One enrolment's measures, those among its references, and which questioned are genuine and which strangers'."""
+
+
+def judged(weights: Floats, measures: Floats, among: Floats) -> Floats:
+    """`weights` is [band, with pressure, head, input]."""
+    inputs, has_pressure = _inputs(measures, among)
+    heads = np.einsum("qhi,qi->qh", weights[_band(measures), has_pressure.astype(int)], np.nan_to_num(inputs))
+    skilled, stranger = heads.T
+    # However unlike its references a signature's timing is, one of another shape is farther off still.
+    skilled = np.where(skilled < -1, -1 - np.log(np.maximum(-skilled, 1)), skilled)
+    return -np.logaddexp(-skilled, -2 * stranger)
+
+
+def plain_judge() -> Floats:
+    """Goes by the encoder's mean distance alone."""
+    weights = np.zeros((len(REFERENCE_BANDS) + 1, 2, 2, SUMMARIES_FROM + 3 * DISTANCES))
+    weights[..., SUMMARIES_FROM] = -1
+    return weights
+
+
+def fit_judge(cases: Iterable[Case], prior: Floats) -> Floats:
+    """Logistic regression, held towards the `prior`, whose weights stay wherever the cases have nothing to say."""
+    bands = defaultdict(list)
+    for measures, among, is_genuine, is_stranger in cases:
+        bands[_band(measures)].append((*_inputs(measures, among), is_genuine, is_stranger))
+    weights = prior.copy()
+    for band, rows in bands.items():
+        inputs, has_pressure, is_genuine, is_stranger = map(np.concatenate, zip(*rows))
+        without = inputs.copy()
+        without[:, -3 * PRESSURE_MEASURES :] = 0
+        for pressed, (values, usable) in enumerate(((without, True), (np.nan_to_num(inputs), has_pressure))):
+            for head, forged in enumerate((~is_genuine & ~is_stranger, is_stranger)):
+                if (forged & usable).any() and (is_genuine & usable).any():
+                    chosen = (is_genuine | forged) & usable
+                    start = weights[band, pressed, head]
+                    weights[band, pressed, head] = _logistic(values[chosen], is_genuine[chosen], start)
+    return weights
+
+
+def _band(measures: Floats) -> int:
+    return int(np.searchsorted(REFERENCE_BANDS, measures.shape[1]))
+
+
+def _inputs(measures: Floats, among: Floats) -> tuple[Floats, NDArray[np.bool_]]:
+    """Pressure counts only if every signature has it, and comes last."""
+    count = len(measures)
+    distances, own, asked = np.split(measures, [-2 * OVERALL, -OVERALL], axis=2)
+    usual = among[:, : -2 * OVERALL].mean(axis=0) if len(among) else np.zeros(distances.shape[2])
+    summaries = np.stack([distances.mean(axis=1), distances.min(axis=1), np.tile(usual, (count, 1))], axis=2)
+    change = (asked - own).mean(axis=1)
+    # A change far beyond any seen in training must not buy acceptance through a linear term.
+    slower = np.clip(change, -6 * LEAST_SPREAD, 20 * LEAST_SPREAD)
+    surprise = np.log1p(np.abs(change) / np.hypot(own.std(axis=1), LEAST_SPREAD))
+    sizes = np.clip(own.mean(axis=1)[:, [0, -1]], [0, 1.5], [2.3, 5])
+    inputs = np.hstack([np.ones((count, 1)), slower, surprise, sizes, summaries.reshape(count, -1)])
+    return inputs, ~np.isnan(inputs).any(axis=1)
+
+
+def _logistic(inputs: Floats, is_genuine: NDArray[np.bool_], start: Floats) -> Floats:
+    """Newton's method, with both classes weighted alike. The first input is the constant, and is left free."""
+    shares = 0.5 / np.where(is_genuine, is_genuine.sum(), (~is_genuine).sum())
+    restraint = np.diag(RESTRAINT * inputs.var(axis=0) + 1e-6)
+
+    def loss(weights: Floats) -> float:
+        misses = np.logaddexp(0, (inputs @ weights) * np.where(is_genuine, -1, 1))
+        return float(shares @ misses + (weights - start) @ restraint @ (weights - start) / 2)
+
+    weights = start
+    for _ in range(20):
+        odds = 0.5 + 0.5 * np.tanh(inputs @ weights / 2)
+        slope = inputs.T @ (shares * (odds - is_genuine)) + restraint @ (weights - start)
+        step = np.linalg.solve((inputs.T * (shares * odds * (1 - odds))) @ inputs + restraint, slope)
+        weights = min((weights - step * size for size in (1, 0.3, 0.03, 0)), key=loss)
+    return weights

@@ -1,0 +1,53 @@
+"""Decisions that rest on more than one score: enrolment, drift, and two sensors."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mmsign.models.model import Decision, installed_model
+from mmsign.operators.features import Features
+
+PLAINLY_DIFFERENT = -9.0
+"""The installed model's raw score against one reference, which a signer's own signatures all but never fall to."""
+CONFIDENT_MARGIN = 1.0
+DRIFTED_REFERENCES = 5
+VETO_MARGIN = 3.0
+
+
+def likeness(references: Sequence[Features], questioned: Sequence[Features]) -> np.ndarray:
+    """[reference, questioned]: the installed model's raw scores, one reference at a time."""
+    verifier = installed_model(questioned[0].sensor).verifier
+    prepared = {features: verifier.prepare(features) for features in {*references, *questioned}}
+    asked = [prepared[features] for features in questioned]
+    return np.array([verifier.score(verifier.enrol([prepared[features]]), asked) for features in references])
+
+
+def odd_one_out(held: Sequence[Features], offered: Sequence[Features]) -> int | None:
+    """The first offered signature that is plainly not the one that the others show."""
+    if len(held) + len(offered) < 2:
+        return None
+    alike = likeness([*held, *offered], offered) > PLAINLY_DIFFERENT
+    among = alike[len(held) :] | alike[len(held) :].T | np.eye(len(offered), dtype=bool)
+    # Two strays may resemble each other, so likeness must lead back to what is held, or to the largest party.
+    sound = alike[: len(held)].any(axis=0) if held else among[among.sum(axis=0).argmax()]
+    for _ in offered:
+        sound = sound | among[sound].any(axis=0)
+    return None if sound.all() else int(sound.argmin())
+
+
+def may_update_template(current: Decision, by_first_references: Decision) -> bool:
+    """The first references keep their say for ever, so no run of forgeries can walk a template away from them."""
+    return all(one.score >= one.threshold + CONFIDENT_MARGIN for one in (current, by_first_references))
+
+
+def fused(decisions: Sequence[Decision]) -> Decision:
+    """Two sensors see the same motion, so their evidence is averaged, not added. Either can veto."""
+    score, threshold = (float(np.mean([getattr(one, name) for one in decisions])) for name in ("score", "threshold"))
+    vetoed = any(one.score < one.threshold - VETO_MARGIN for one in decisions)
+    basis = "; ".join(dict.fromkeys(one.calibration for one in decisions))
+    return Decision(score >= threshold and not vetoed, score, threshold, basis)
+
+
+def could_be_one_motion(signatures: Sequence[Features]) -> bool:
+    rows = [len(features.track) for features in signatures]
+    return max(rows) - min(rows) <= 50 + 0.2 * max(rows)

@@ -1,0 +1,202 @@
+"""Measures models on signers that took no part in their training, tuning or thresholds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+from zlib import crc32
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmsign.formats.errors import InputError
+from mmsign.formats.signature import Sensor
+from mmsign.models.fitting import fit
+from mmsign.models.model import Model, signer_mark
+from mmsign.models.summary import summarise
+from mmsign.models.training import Training
+from mmsign.models.trials import Protocol, Signer, Trials, run_trials
+from mmsign.pipelines.cluster import ray_running, use_gpus
+from mmsign.pipelines.jobs import Advance, every_result, silent
+from mmsign.pipelines.samples import Samples
+
+REPORT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    source: Model | Training
+    """A finished model, or how to train one in each fold."""
+    with_forgeries: bool = False
+
+
+@dataclass(frozen=True)
+class Scored:
+    trials: Trials
+    """With calibrated scores."""
+    accepted: NDArray[np.bool_]
+    model: Model
+    """The first fold's."""
+    tested: list[int]
+    """The signers that this model had not seen."""
+    signers: int
+    """How many were tested in all."""
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    sensor: Sensor
+    signers: list[Signer]
+    scored: dict[str, Scored]
+    figures: dict[str, Any]
+
+
+def candidates_of(sources: dict[str, Model | Training]) -> list[Candidate]:
+    """MAML is measured twice: as a bank could enrol, and with forgeries as its paper does."""
+    found = []
+    for name, source in sources.items():
+        found.append(Candidate(name, source))
+        if (source.verifier.method if isinstance(source, Model) else source.method) == "maml":
+            found.append(Candidate(f"{name}, given forgeries", source, with_forgeries=True))
+    return found
+
+
+def fold_members(signers: Sequence[Signer], folds: int) -> list[list[int]]:
+    """Zero folds leaves one signer out at a time."""
+    if folds == 1 or not 0 <= folds <= len(signers):
+        raise InputError("bad_setting", f"there can be 2 to {len(signers)} folds, or 0 to leave one signer out")
+    order = sorted(range(len(signers)), key=lambda index: crc32(f"fold/{signers[index].name}".encode()))
+    return [sorted(order[fold :: folds or len(order)]) for fold in range(folds or len(order))]
+
+
+def score_signers(
+    model: Model,
+    signers: Sequence[Signer],
+    tested: list[int],
+    protocol: Protocol,
+    questioned: Sequence[Signer] | None = None,
+) -> Scored:
+    """Random forgeries come from the other tested signers. A lone one is given everyone else's."""
+    pool = tested if len(tested) > 1 else [*tested, *(index for index in range(len(signers)) if index not in tested)]
+    asked = questioned and [questioned[index] for index in pool]
+    trials = run_trials(model.verifier, [signers[index] for index in pool], protocol, asked, range(len(tested)))
+    for column in ("signer", "author"):
+        trials[column] = np.array(pool)[trials[column]]
+    calibration = (protocol.with_forgeries and model.calibration_with_forgeries) or model.calibration
+    accepted = np.zeros(len(trials), bool)
+    for count in protocol.references:
+        own = trials["references"] == count
+        trials["score"][own] = scores = calibration.apply(trials["score"][own], count)
+        accepted[own] = scores >= calibration.level(count).threshold
+    return Scored(trials, accepted, model, tested, len(tested))
+
+
+def evaluate(
+    samples: Samples,
+    candidates: Sequence[Candidate],
+    protocol: Protocol = Protocol(),
+    *,
+    folds: int = 5,
+    most_folds: int | None = None,
+    extra: Samples | None = None,
+    device: str = "auto",
+    address: str | None = None,
+    advance: Advance = silent,
+) -> Evaluation:
+    """`extra` signers join every fold's training, and are never tested."""
+    signers, scored = samples.signers(), {}
+    if not any(len(signer.samples[0]) > min(protocol.references) for signer in signers):
+        raise InputError("too_few_signatures", f"no signer has more than {min(protocol.references)} genuine signatures")
+    if extra and extra.sensor != samples.sensor:
+        raise InputError("wrong_sensor", f"the extra training signatures are {extra.sensor}, not {samples.sensor}")
+    for candidate in candidates:
+        if isinstance(model := candidate.source, Model):
+            advance(candidate.name, 0, 1)
+            scored[candidate.name] = score_signers(
+                model, signers, _unseen(model, signers, samples), _own(protocol, candidate)
+            )
+            advance(candidate.name, 1, 1)
+    trainings = list(dict.fromkeys(c.source for c in candidates if isinstance(c.source, Training)))
+    if trainings:
+        jobs = [(training, members) for training in trainings for members in fold_members(signers, folds)[:most_folds]]
+        with ray_running(address):
+            gpu = use_gpus(device, address)
+            work = partial(_fold, samples, extra, candidates, protocol, "cuda" if gpu else "cpu")
+            results = every_result(work, jobs, "folds", advance, gpu=gpu)
+        for name in {name for result in results for name in result}:
+            parts = sorted((result[name] for result in results if name in result), key=lambda part: part.tested)
+            trials, accepted = (
+                np.concatenate([getattr(part, field) for part in parts]) for field in ("trials", "accepted")
+            )
+            scored[name] = replace(
+                parts[0], trials=trials, accepted=accepted, signers=sum(part.signers for part in parts)
+            )
+    scored = {candidate.name: scored[candidate.name] for candidate in candidates}
+    return Evaluation(samples.sensor, signers, scored, _figures(samples, signers, candidates, scored, protocol, folds))
+
+
+def _own(protocol: Protocol, candidate: Candidate) -> Protocol:
+    return replace(protocol, with_forgeries=candidate.with_forgeries)
+
+
+def _unseen(model: Model, signers: Sequence[Signer], samples: Samples) -> list[int]:
+    if model.sensor != samples.sensor:
+        raise InputError("wrong_sensor", f"these are {samples.sensor} signatures, and the model is for {model.sensor}")
+    if not (unseen := [index for index, signer in enumerate(signers) if signer_mark(signer.name) not in model.seen]):
+        raise InputError(
+            "all_seen", "the model was trained or calibrated on all of these signers; use --method for folds"
+        )
+    return unseen
+
+
+def _fold(
+    samples: Samples,
+    extra: Samples | None,
+    candidates: Sequence[Candidate],
+    protocol: Protocol,
+    device: str,
+    job: tuple[Training, list[int]],
+) -> dict[str, Scored]:
+    (training, tested), signers = job, samples.signers()
+    known = {signer.name for signer in signers}
+    others = [signer for index, signer in enumerate(signers) if index not in tested]
+    others += [signer for signer in (extra.signers() if extra else ()) if signer.name not in known]
+    model = fit(others, samples.sensor, training, device=device)
+    return {
+        c.name: score_signers(model, signers, tested, _own(protocol, c)) for c in candidates if c.source == training
+    }
+
+
+def _figures(
+    samples: Samples,
+    signers: Sequence[Signer],
+    candidates: Sequence[Candidate],
+    scored: dict[str, Scored],
+    protocol: Protocol,
+    folds: int,
+) -> dict[str, Any]:
+    methods = {}
+    for candidate in candidates:
+        one, is_trained = scored[candidate.name], isinstance(candidate.source, Training)
+        methods[candidate.name] = {
+            "method": one.model.verifier.method,
+            "trained": (f"in {folds} signer-disjoint folds" if folds else "leaving one signer out")
+            if is_trained
+            else "beforehand",
+            "enrolled_with_forgeries": candidate.with_forgeries,
+            "signers": one.signers,
+            "threshold_rests_on": one.model.calibration.basis,
+            "results": summarise(one.trials, one.accepted, one.signers),
+        }
+    return {
+        "version": REPORT_VERSION,
+        "data": samples.store.folder.root.rpartition("/")[2],
+        "sensor": samples.sensor,
+        "simulated": any(labels.simulated for labels in samples.labels()),
+        "signers": len(signers),
+        "signatures": sum(len(signer.every()) + signer.unusable for signer in signers),
+        "failures_to_acquire": sum(signer.unusable for signer in signers),
+        "random_draws": protocol.draws,
+        "methods": methods,
+    }

@@ -1,0 +1,88 @@
+"""What is in one recording or settings file. It needs neither Ray nor torch."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mmsign.formats.capture import Capture
+from mmsign.formats.errors import InputError
+from mmsign.formats.pen import PenTrace
+from mmsign.formats.profile import RadarProfile
+from mmsign.formats.recording import read_recording
+from mmsign.formats.settings import SETTINGS_ENDINGS, read_profile
+from mmsign.operators.front_end import extract
+from mmsign.operators.overview import overview
+from mmsign.operators.pen_track import PEN_TRACK, pen_track
+from mmsign.operators.series import TRACK_RATE_HZ
+
+
+def inspect(path: Path, config: Path | None = None, layout: str = "", plot: Path | None = None) -> dict[str, Any]:
+    if path.name.lower().endswith((*SETTINGS_ENDINGS, ".lua")):
+        profile = read_profile(path)
+        return _settings(profile) | {
+            "frames": profile.planned_frames,
+            "notes": [profile.undecodable] * bool(profile.undecodable),
+        }
+    recording = read_recording(path, config, layout)
+    if isinstance(recording, PenTrace):
+        return _pen(recording, plot)
+    radar = extract(recording)
+    gated, has_hand = radar.gated, radar.gated.hand_range_m is not None
+    found = _settings(gated.profile) | {
+        "frames": len(gated.samples),
+        "duration_s": len(gated.samples) * gated.profile.frame_period_s,
+        "hand_range_m": gated.hand_range_m,
+        "start_s": radar.start_s if has_hand else None,
+        "end_s": radar.end_s if has_hand else None,
+        "lost_share": gated.lost_share,
+        "clipped_share": gated.clipped_share,
+        "problems": [f"{problem.code}: {problem}" for problem in radar.problems],
+    }
+    if not isinstance(recording, Capture):
+        if plot:
+            raise InputError("bad_request", "a gated signature has no full range axis to plot; give its raw capture")
+        return found
+    whole = overview(recording)
+    if plot:
+        from mmsign.pipelines.plots import plot_capture
+
+        plot_capture(plot, whole, radar)
+    mover = dict(zip(("strongest_mover_range_m", "strongest_mover_velocity_m_per_s"), whole.strongest_mover))
+    return found | {"strongest_range_m": whole.strongest_range_m, **mover, "notes": list(recording.notes)}
+
+
+def _settings(profile: RadarProfile) -> dict[str, Any]:
+    names = (
+        "loops",
+        "chirps_per_loop",
+        "receivers",
+        "samples",
+        "lanes",
+        "frame_period_s",
+        "range_resolution_m",
+        "max_velocity_m_per_s",
+    )
+    return {
+        "sensor": "radar",
+        **{name: getattr(profile, name) for name in names},
+        "slope_mhz_per_us": profile.slope_hz_per_s / 1e12,
+    }
+
+
+def _pen(trace: PenTrace, plot: Path | None) -> dict[str, Any]:
+    track = pen_track(trace)
+    if plot:
+        from mmsign.pipelines.plots import plot_pen
+
+        plot_pen(plot, trace)
+    times = np.unique(trace.t[~np.isnan(trace.channels["x"])])
+    return {
+        "sensor": "pen",
+        "points": len(trace.t),
+        "duration_s": (len(track) - 1) / TRACK_RATE_HZ,
+        "rate_hz": float(1 / np.median(np.diff(times))),
+        "strokes": int((np.diff(track[:, PEN_TRACK["pen_down"]], prepend=0) > 0).sum()),
+        "channels": list(trace.channels),
+        "constant_channels": [name for name in trace.channels if np.isnan(track[0, PEN_TRACK[name]])],
+    }

@@ -1,0 +1,34 @@
+"""Builds the models that ship in the package, from generated signers only."""
+
+import tempfile
+from pathlib import Path
+
+from mmsign.formats.signature import Sensor
+from mmsign.models.model import INSTALLED_METHODS
+from mmsign.models.training import Training
+from mmsign.operators.signers import generated_set
+from mmsign.pipelines.cluster import cores, ray_running
+from mmsign.pipelines.jobs import Advance, silent
+from mmsign.pipelines.samples import Samples
+from mmsign.pipelines.simulate import Recorder, motions, simulate_features
+from mmsign.pipelines.train import train
+
+SEED = 500
+SIGNERS: dict[Sensor, int] = {"pen": 600, "radar": 400}
+STEPS = 400
+"""Longer training fits generated signers better, and real ones no better."""
+
+
+def build_installed(folder: Path, advance: Advance = silent) -> None:
+    with ray_running(), tempfile.TemporaryDirectory() as scratch:
+        for sensor, count in SIGNERS.items():
+            features = Path(scratch) / sensor
+            simulate_features(
+                motions(generated_set(count, 14, 7, 1, SEED)), features, Recorder(sensor, varied=True), advance=advance
+            )
+            for method in INSTALLED_METHODS:
+                training = Training(method, STEPS, from_scratch=True)
+                model = train(
+                    Samples(features), training, scratch, workers=min(cores(), 2), device="cpu", advance=advance
+                )
+                model.save(folder / f"{method}-{sensor}.safetensors")

@@ -1,0 +1,124 @@
+"""Puts real or generated pen motion through the radar scene, into capture files or straight into features."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+from pathlib import Path, PurePosixPath
+
+from mmsign.formats.capture import Capture, write_capture
+from mmsign.formats.dataset import MANIFEST, Entry, Labels, read_dataset, write_manifest
+from mmsign.formats.errors import InputError
+from mmsign.formats.feature_store import FeatureStore
+from mmsign.formats.pen import PenTrace
+from mmsign.formats.pen_files import write_pen
+from mmsign.formats.profile import RadarProfile
+from mmsign.formats.recording import Recording
+from mmsign.formats.records import Record, SetAside, digest
+from mmsign.formats.settings import read_profile
+from mmsign.formats.signature import Sensor
+from mmsign.operators.generated import varied_recording
+from mmsign.operators.scene import Scene, simulate
+from mmsign.operators.signers import Generated
+from mmsign.pipelines.cluster import ray_running
+from mmsign.pipelines.features import feature_row, missing, write_part
+from mmsign.pipelines.jobs import Advance, batched, every_result, silent
+from mmsign.pipelines.outcome import Outcome
+
+Motion = tuple[Labels, Entry | Generated]
+
+
+@dataclass(frozen=True)
+class Recorder:
+    sensor: Sensor = "radar"
+    profile: RadarProfile = field(default_factory=lambda: read_profile("reference"))
+    scene: Scene = field(default_factory=Scene)
+    seed: int = 0
+    varied: bool = False
+    """Gives each generated signer a device of their own, in place of the profile and scene."""
+
+    def record(self, labels: Labels, source: Entry | Generated) -> Recording:
+        if isinstance(source, Generated) and self.varied:
+            return varied_recording(source, self.sensor)
+        trace = source.trace() if isinstance(source, Generated) else source.read()
+        if not isinstance(trace, PenTrace):
+            raise InputError("wrong_sensor", f"{labels.name} is a radar recording; simulation starts from pen motion")
+        if self.sensor == "pen":
+            return trace
+        return simulate(
+            trace, self.profile, self.scene, [self.seed, int(digest(labels.claimed, labels.name), 16)]
+        ).capture
+
+    def labelled(self, labels: Labels) -> Labels:
+        return replace(labels, simulated=labels.simulated or self.sensor == "radar")
+
+
+def motions(source: str | Path | Sequence[Generated]) -> list[Motion]:
+    if isinstance(source, str | Path):
+        return [(entry.labels, entry) for entry in read_dataset(source)]
+    return [(signature.labels(position), signature) for position, signature in enumerate(source)]
+
+
+def simulate_files(chosen: Sequence[Motion], out: Path, recorder: Recorder, advance: Advance = silent) -> Outcome:
+    """Writes a data set: DCA1000 files with their settings, or pen files, and a manifest."""
+    if (out / MANIFEST).exists() and any(not entry.labels.simulated for entry in read_dataset(out)):
+        raise InputError("wrong_folder", f"{out} already holds a data set; choose an empty folder")
+    outcome, written, taken = Outcome(), [], set()
+    for number, (labels, source) in enumerate(chosen, 1):
+        try:
+            recording = recorder.record(labels, source)
+        except InputError as error:
+            outcome.set_aside.append(SetAside(labels.name, error.code, error.message))
+            continue
+        name = "/".join(re.sub(r"[^\w-]+", "_", part)[:80] for part in (labels.signer, PurePosixPath(labels.name).stem))
+        name += f"-{number}" * (name.lower() in taken)
+        taken.add(name.lower())
+        path = out / (name + (".bin" if isinstance(recording, Capture) else ".csv"))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(recording, Capture):
+            write_capture(path, recording)
+        elif isinstance(recording, PenTrace):
+            write_pen(path, recording)
+        written.append(replace(recorder.labelled(labels), name=name + path.suffix))
+        outcome.add(Outcome(done=1, size=path.stat().st_size))
+        advance("simulating", number, len(chosen))
+    out.mkdir(parents=True, exist_ok=True)
+    write_manifest(out, written)
+    return outcome
+
+
+def simulate_features(
+    chosen: Sequence[Motion],
+    location: str | Path,
+    recorder: Recorder,
+    *,
+    address: str | None = None,
+    advance: Advance = silent,
+) -> Outcome:
+    """Raw frames exist only a few at a time, inside each actor."""
+    store, settings = FeatureStore(location, create=True), digest(asdict(recorder))
+    records = [Record(digest(labels.claimed, labels.name, settings), recorder.labelled(labels)) for labels, _ in chosen]
+    names = {(record.labels.claimed, record.labels.name): record.content for record in records}
+    for held in (Record.from_row(row) for part in store.parts() for row in store.rows(part)):
+        # The same motion twice would let a signature be tested against itself.
+        if names.get((held.labels.claimed, held.labels.name), held.content) != held.content:
+            raise InputError("wrong_folder", f"{location} holds these signatures in another scene; choose a new folder")
+    lacking = missing(store, records)
+    waiting = [(record, source) for record, (_, source) in zip(records, chosen) if record.id in lacking]
+    outcome = Outcome(already=len(records) - len(waiting))
+    if jobs := batched(waiting, lambda _: 1 / (400 if recorder.sensor == "pen" else 100 if recorder.varied else 20)):
+        with ray_running(address):
+            for part in every_result(partial(_simulate_part, store, recorder), jobs, "simulating", advance):
+                outcome.add(part)
+    outcome.record(store.folder)
+    return outcome
+
+
+def _simulate_part(store: FeatureStore, recorder: Recorder, job: list[tuple[Record, Entry | Generated]]) -> Outcome:
+    outcome, rows = Outcome(), []
+    for record, source in job:
+        try:
+            rows.append(feature_row(record, recorder.record(record.labels, source)))
+        except InputError as error:
+            outcome.set_aside.append(SetAside(record.labels.name, error.code, error.message))
+    return write_part(store, rows, outcome)

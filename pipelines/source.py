@@ -1,0 +1,95 @@
+"""A data set to ingest, on local disk or S3."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from pyarrow import fs
+
+from mmsign.formats.capture import CAPTURE_ENDINGS, split_parts
+from mmsign.formats.dataset import Entry, read_dataset
+from mmsign.formats.errors import InputError
+from mmsign.formats.folder import Folder
+from mmsign.formats.records import digest
+
+
+@dataclass(frozen=True)
+class Listed:
+    entry: Entry
+    stamp: str
+    size: int
+    downloads: tuple[tuple[str, Path], ...] = ()
+    """Remote captures, and where each must lie while it is read."""
+
+
+@contextmanager
+def listing(source: str | Path) -> Iterator[list[Listed]]:
+    """From S3, the small files are mirrored at once and each capture only while it is read."""
+    if "://" not in str(source):
+        yield [_listed(entry, _local_files(entry)) for entry in read_dataset(source)]
+        return
+    folder, start = Folder.at(source), ""
+    if folder.system.get_file_info(folder.root).is_file:
+        root, _, start = folder.root.rpartition("/")
+        folder = Folder(folder.system, root)
+    with tempfile.TemporaryDirectory() as scratch:
+        mirror = Path(scratch) / folder.root.rpartition("/")[2]
+        files = {
+            mirror / name: info for name, info in folder.files(recursive=True).items() if ".." not in name.split("/")
+        }
+        if not files:
+            raise InputError("no_dataset", f"there are no files under {folder.root}")
+        for path, info in files.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.touch()
+            if path.suffix.lower() not in CAPTURE_ENDINGS:
+                _download(folder, info.path, path)
+        found = []
+        for entry in read_dataset(mirror / start):
+            if mirror not in entry.path.parents or ".." in entry.path.parts:
+                raise InputError("bad_manifest", f"{entry.labels.name} lies outside {folder.root}")
+            parts = [part for part in _parts(entry) if part in files]
+            one = _listed(entry, [(files[part].path, files[part].size, files[part].mtime_ns) for part in parts])
+            captures = tuple((files[part].path, part) for part in parts if part.suffix.lower() in CAPTURE_ENDINGS)
+            found.append(replace(one, downloads=captures))
+        yield found
+
+
+@contextmanager
+def fetched(source: str | Path, listed: Listed) -> Iterator[None]:
+    try:
+        for remote, path in listed.downloads:
+            _download(Folder.at(source), remote, path)
+        yield
+    finally:
+        for _, path in listed.downloads:
+            path.unlink()
+            path.touch()
+
+
+def _download(folder: Folder, remote: str, path: Path) -> None:
+    fs.copy_files(remote, str(path), source_filesystem=folder.system, destination_filesystem=fs.LocalFileSystem())
+
+
+def _parts(entry: Entry) -> list[Path]:
+    try:
+        return split_parts(entry.path)
+    except InputError:
+        return []  # Reading it reports the cause.
+
+
+def _local_files(entry: Entry) -> list[tuple[str, int, int]]:
+    found = [(str(part), part.stat()) for part in _parts(entry) if part.is_file()]
+    return [(name, 0 if entry.member else status.st_size, status.st_mtime_ns) for name, status in found]
+
+
+def _listed(entry: Entry, files: list[tuple[str, int, int]]) -> Listed:
+    """`files` holds each part's path, size and time."""
+    labels = entry.labels
+    stamp = digest(files, labels.name, labels.tenant, labels.signer, labels.label, labels.session)
+    if files and not labels.date:
+        labels = replace(labels, date=datetime.fromtimestamp(files[0][2] / 1e9, UTC).date().isoformat())
+    return Listed(replace(entry, labels=labels), stamp, sum(size for _, size, _ in files))

@@ -1,0 +1,182 @@
+"""Trains on Ray Train. Each worker gets only its own signers, from the feature store through Ray Data."""
+
+import pickle
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mmsign.formats.feature_store import FeatureStore
+from mmsign.formats.folder import Folder
+from mmsign.formats.records import digest
+from mmsign.formats.signature import Sensor
+from mmsign.models.fitting import MOST_VALIDATED, Split, finished, split_signers, starting_point
+from mmsign.models.model import Model
+from mmsign.models.training import Training
+from mmsign.models.trials import Signer, group_by_signer
+from mmsign.models.verifier import Arrays
+from mmsign.pipelines.cluster import is_own_cluster, ray_running, use_gpus
+from mmsign.pipelines.jobs import Advance, quiet_ray_data, silent
+from mmsign.pipelines.samples import Samples, read_rows
+
+if TYPE_CHECKING:
+    from mmsign.models.optimising import Point
+
+MOST_FAILURES = 3
+MOST_JUDGED = 400
+STATE = "state.safetensors"
+
+
+@dataclass(frozen=True)
+class _Run:
+    training: Training
+    sensor: Sensor
+    group_count: int
+    start: Arrays | None
+    news: Any
+    """A Ray queue of steps and validation errors."""
+
+
+def train(
+    samples: Samples,
+    training: Training,
+    storage: str | Path,
+    *,
+    start: Model | None = None,
+    workers: int = 1,
+    device: str = "auto",
+    address: str | None = None,
+    advance: Advance = silent,
+) -> Model:
+    """Checkpoints go under `storage`, which every node must reach. The same call again resumes from them."""
+    split = split_signers(samples.labels(), training.seed, max(workers, 2))
+    training, start = starting_point(training, samples.sensor, split, start)
+    weights, curve = start.verifier.weights if start else {}, []
+    name = "run-" + digest(
+        asdict(training), split.groups, sorted(map(sorted, samples.parts.values())), start and start.version
+    )
+    if training.total_steps:
+        with ray_running(address), _news(training.total_steps, advance) as news:
+            run = _Run(training, samples.sensor, len(split.groups), weights or None, news)
+            weights, curve = _fit(run, samples, split, Folder.at(storage), name, workers, use_gpus(device, address))
+    advance("calibrating", 0, 1)
+    trained_on, validation = samples.signers(split.training[:MOST_JUDGED]), samples.signers(split.validation)
+    model = finished(
+        training, samples.sensor, weights, curve, start, trained_on, validation, split.training + split.validation
+    )
+    advance("calibrating", 1, 1)
+    folder = Folder.at(storage)
+    with suppress(OSError):
+        folder.system.delete_dir(folder.path(name))
+    return model
+
+
+def _fit(
+    run: _Run, samples: Samples, split: Split, storage: Folder, name: str, workers: int, gpu: bool
+) -> tuple[Arrays, list["Point"]]:
+    import ray.data
+    from ray.train import CheckpointConfig, DataConfig, FailureConfig, RunConfig, ScalingConfig
+    from ray.train.torch import TorchConfig, TorchTrainer
+
+    from mmsign.models.optimising import saved_result
+    from mmsign.pipelines.rendezvous import FileRendezvous
+
+    quiet_ray_data()
+    shares = {f"group-{number}": group for number, group in enumerate(split.groups)}
+    shares["validation"] = split.validation[:MOST_VALIDATED]
+    datasets = {
+        # Materialised now, or the workers would hold the CPUs that reading needs.
+        share: ray.data.from_items(
+            [{"job": pickle.dumps(job)} for job in samples.jobs(set(names))], override_num_blocks=2
+        )
+        .flat_map(partial(_read, samples.store))
+        .materialize()
+        for share, names in shares.items()
+    }
+    with tempfile.TemporaryDirectory() as meeting_place:
+        result = TorchTrainer(
+            partial(_work, run),
+            scaling_config=ScalingConfig(num_workers=workers, use_gpu=gpu),
+            torch_config=FileRendezvous(folder=meeting_place) if is_own_cluster() else TorchConfig(timeout_s=300),
+            run_config=RunConfig(
+                name=name,
+                storage_path=storage.root,
+                storage_filesystem=storage.system,
+                failure_config=FailureConfig(max_failures=MOST_FAILURES),
+                checkpoint_config=CheckpointConfig(num_to_keep=2),
+            ),
+            datasets=datasets,
+            dataset_config=DataConfig(datasets_to_split=[]),
+        ).fit()
+    assert result.checkpoint is not None
+    with result.checkpoint.as_directory() as folder:
+        return saved_result((Path(folder) / STATE).read_bytes())
+
+
+def _read(store: FeatureStore, item: dict[str, bytes]) -> Iterator[dict[str, bytes]]:
+    for row in read_rows(store, *pickle.loads(item["job"])):
+        yield {"row": pickle.dumps(row)}
+
+
+def _share(name: str) -> list[Signer]:
+    import ray.train
+
+    shard = ray.train.get_dataset_shard(name)
+    assert shard is not None
+    return group_by_signer(pickle.loads(item["row"]) for item in shard.iter_rows())
+
+
+def _work(run: _Run) -> None:
+    import ray.train.torch
+    import torch.distributed
+
+    from mmsign.models.optimising import Optimisation, learner_class
+
+    context = ray.train.get_context()
+    rank, size = context.get_world_rank(), context.get_world_size()
+    groups = {number: _share(f"group-{number}") for number in range(rank, run.group_count, size)}
+    learner = learner_class(run.training.method)(
+        run.training, run.sensor, groups, ray.train.torch.get_device(), run.start
+    )
+    # DistributedDataParallel misses gradients taken through adapted weights, so they are summed by hand.
+    summed = torch.distributed.all_reduce if size > 1 else lambda _: None
+    optimisation = Optimisation(learner, run.group_count, [] if rank else _share("validation"), summed)
+    if checkpoint := ray.train.get_checkpoint():
+        with checkpoint.as_directory() as folder:
+            optimisation.restore((Path(folder) / STATE).read_bytes())
+
+    def stepped(step: int) -> None:
+        if not rank and (step % 20 == 0 or step == run.training.total_steps):
+            run.news.put_nowait((step, optimisation.curve[-1].validation_error))
+
+    for point in optimisation.run(stepped):
+        with tempfile.TemporaryDirectory() as folder:
+            (Path(folder) / STATE).write_bytes(optimisation.to_bytes())
+            ray.train.report(vars(point), None if rank else ray.train.Checkpoint.from_directory(folder))
+
+
+@contextmanager
+def _news(total: int, advance: Advance) -> Iterator[Any]:
+    import ray
+    from ray.util.queue import Queue
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
+    queue = Queue(actor_options={"num_cpus": 0, "scheduling_strategy": here})
+
+    def relay() -> None:
+        for step, error in iter(queue.get, None):
+            advance("training" if error is None else f"training\tvalidation error {error:.1%}", step, total)
+
+    advance("training", 0, total)
+    (thread := threading.Thread(target=relay, daemon=True)).start()
+    try:
+        yield queue
+    finally:
+        queue.put(None)
+        thread.join()
+        queue.shutdown()

@@ -1,0 +1,38 @@
+"""Adapts a tenant's model to its own signers. It runs in this process, so their signatures never lie in the clear."""
+
+from mmsign.formats.errors import InputError
+from mmsign.formats.signature import Sensor
+from mmsign.models.fitting import fit
+from mmsign.models.model import Model, installed_model
+from mmsign.models.training import Training
+from mmsign.models.trials import group_by_signer
+from mmsign.pipelines.jobs import Advance, silent
+from mmsign.serving import signers, tenants
+from mmsign.serving.schemas import Caller
+from mmsign.serving.store import Store
+
+MOST_SIGNERS = 2000
+
+
+def adapt_tenant(
+    store: Store, caller: Caller, sensor: Sensor, steps: int | None = None, advance: Advance = silent
+) -> Model:
+    start = tenants.served_model(store, caller.tenant, sensor) or installed_model(sensor)
+    rows, listed = [], signers.list_signers(store, caller.tenant, limit=MOST_SIGNERS)
+    for number, signer in enumerate(listed, 1):
+        try:
+            rows += list(signers.enrolled(store, caller.tenant, signer.id, sensor))
+        except InputError as error:
+            if error.code != "unknown_signer":
+                raise
+        advance("reading", number, len(listed))
+    training = Training(start.verifier.method, steps, false_accept_rate=start.calibration.false_accept_rate)
+    model = fit(
+        group_by_signer(rows),
+        sensor,
+        training,
+        start,
+        stepped=lambda step: advance("training", step, training.total_steps),
+    )
+    tenants.publish(store, caller, model)
+    return model

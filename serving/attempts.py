@@ -1,0 +1,41 @@
+"""A signature as it reaches the desk."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from mmsign.formats.errors import InputError
+from mmsign.formats.recording import Recording
+from mmsign.formats.signature import Signature
+from mmsign.operators.features import Features, derive
+from mmsign.operators.fingerprint import fingerprint
+from mmsign.serving.dossier import Fingerprint
+
+
+@dataclass(frozen=True, eq=False)
+class Attempt:
+    name: str
+    signature: Signature
+    features: Features
+
+    @staticmethod
+    def of(name: str, recording: Recording) -> "Attempt":
+        try:
+            return Attempt(name, *derive(recording))
+        except InputError as error:
+            raise type(error)(error.code, f"{name}: {error}") from None
+
+    @cached_property
+    def fingerprint(self) -> Fingerprint:
+        return fingerprint(self.features)
+
+
+def retry_marks(key: str | None, action: str, attempts: Sequence[Attempt]) -> tuple[str, str] | None:
+    """Digests of an idempotency key and of its request."""
+    if not key:
+        return None
+    request = hashlib.sha256(action.encode())
+    for attempt in attempts:
+        request.update(attempt.features.track.tobytes())
+    return hashlib.sha256(key.encode()).hexdigest(), request.hexdigest()

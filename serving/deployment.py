@@ -1,0 +1,60 @@
+"""The API as a Ray Serve application. `application` is also what a RayService names."""
+
+import asyncio
+import gc
+import os
+from typing import Any
+
+from fastapi import FastAPI
+from ray import serve
+from ray.serve._private import replica
+
+from mmsign.models.model import Model
+from mmsign.pipelines.cluster import is_own_cluster
+from mmsign.serving.api import build_api
+from mmsign.serving.desk import Desk
+from mmsign.serving.store import Store
+from mmsign.serving.templates import MODELS_HELD
+from mmsign.serving.tenants import published_model
+from mmsign.serving.warm_up import warm_up
+
+
+@serve.ingress()
+class Verifier:
+    async def __init__(self) -> None:  # type: ignore[misc]
+        if is_own_cluster():
+            # Serve gives every replica a gRPC port on all interfaces, and has no setting for it.
+            listen = replica.add_port_to_grpc_server
+            replica.add_port_to_grpc_server = lambda server, address: listen(server, "127.0.0.1:0")
+        self._store, loop = Store(), asyncio.get_running_loop()
+        self._desk = Desk(self._store, lambda name: asyncio.run_coroutine_threadsafe(self._model(name), loop).result())
+        warm_up()
+        gc.freeze()
+
+    def __serve_build_asgi_app__(self) -> FastAPI:
+        return build_api(self._desk)
+
+    @serve.multiplexed(max_num_models_per_replica=MODELS_HELD)
+    async def _model(self, publication: str) -> Model:
+        """A publication is one version of one tenant's model, and never changes."""
+        return await asyncio.to_thread(published_model, self._store, publication)
+
+
+def application(arguments: dict[str, Any]) -> serve.Application:
+    fewest = int(arguments.get("replicas", 1))
+    return serve.deployment(
+        Verifier,
+        name="mmsign",
+        max_ongoing_requests=16,
+        autoscaling_config={
+            "min_replicas": fewest,
+            "max_replicas": max(int(arguments.get("max_replicas", os.cpu_count() or 1)), fewest),
+            "target_ongoing_requests": 4,
+        },
+        health_check_period_s=5,
+        graceful_shutdown_wait_loop_s=0.2,
+        max_replicas_per_node=arguments.get("replicas_per_node"),
+        ray_actor_options={"num_cpus": 1},
+        # An access log would hold signers' names.
+        logging_config={"enable_access_log": False, "log_level": "WARNING"},
+    ).bind()

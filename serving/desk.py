@@ -1,0 +1,31 @@
+"""A signing desk on a store: what the command line and the service both work through."""
+
+from collections.abc import Callable, Sequence
+
+from mmsign.models.model import Model
+from mmsign.serving import enrolment, verification
+from mmsign.serving.attempts import Attempt
+from mmsign.serving.schemas import Caller, Signer, Verdict
+from mmsign.serving.store import Store
+from mmsign.serving.templates import Templates
+
+
+class Desk:
+    def __init__(self, store: Store | None = None, load_model: Callable[[str], Model] | None = None) -> None:
+        self.store = store or Store()
+        self._templates = Templates(self.store, load_model)
+
+    def enrol(
+        self, caller: Caller, name: str, offered: Sequence[tuple[Attempt, str]], key: str | None = None
+    ) -> Signer:
+        return enrolment.enrol(self.store, self._templates, caller, name, offered, key)
+
+    def verify(
+        self,
+        caller: Caller,
+        name: str,
+        read: Callable[[], Sequence[Attempt]],
+        key: str | None = None,
+        draw: bool = False,
+    ) -> Verdict:
+        return verification.verify(self.store, self._templates, caller, name, read, key, draw)

@@ -1,0 +1,77 @@
+"""HTTP: enrol, verify and manage signers."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Query, Request, Response
+from starlette.concurrency import run_in_threadpool
+
+from mmsign.serving import signers
+from mmsign.serving.enrolment import MOST_REFERENCES
+from mmsign.serving.front import REASON_HEADER
+from mmsign.serving.guards import AdminKey, AnyKey, TheDesk
+from mmsign.serving.schemas import Deleted, Signer, SignerRow, Verdict
+from mmsign.serving.uploads import Uploads, request_body
+
+router = APIRouter(prefix="/v1/signers", tags=["signers"])
+RetryKey = Annotated[str | None, Header(max_length=200, description="A retry with the same key gets the first answer")]
+
+
+@router.post("/{signer}/verify", response_model_exclude_none=True, openapi_extra=request_body())
+async def verify(
+    signer: str,
+    caller: AnyKey,
+    desk: TheDesk,
+    request: Request,
+    response: Response,
+    idempotency_key: RetryKey = None,
+    draw: bool = False,
+) -> Verdict:
+    """One signature, or a pen's and a radar's record of the same one for a fused verdict."""
+    async with request.form(max_files=3, max_fields=4) as form:
+        verdict = await run_in_threadpool(desk.verify, caller, signer, Uploads(form).attempts, idempotency_key, draw)
+    response.headers[REASON_HEADER] = verdict.reason
+    return verdict
+
+
+@router.post("/{signer}/signatures", openapi_extra=request_body("label"))
+async def enrol(
+    signer: str, caller: AdminKey, desk: TheDesk, request: Request, idempotency_key: RetryKey = None
+) -> Signer:
+    """Adds references: all of them, or none."""
+
+    def work(uploads: Uploads) -> Signer:
+        label = uploads.text("label").lower() or "genuine"
+        label = "skilled" if label == "forgery" else label
+        return desk.enrol(caller, signer, [(attempt, label) for attempt in uploads.attempts()], idempotency_key)
+
+    async with request.form(max_files=MOST_REFERENCES + 1, max_fields=4) as form:
+        return await run_in_threadpool(work, Uploads(form))
+
+
+@router.get("")
+def list_signers(
+    caller: AdminKey, desk: TheDesk, after: str = "", limit: Annotated[int, Query(ge=1, le=1000)] = 100
+) -> list[SignerRow]:
+    return signers.list_signers(desk.store, caller.tenant, after, limit)
+
+
+@router.get("/{signer}")
+def describe(signer: str, caller: AnyKey, desk: TheDesk) -> Signer:
+    return signers.describe_signer(desk.store, caller.tenant, signer)
+
+
+@router.delete("/{signer}")
+def delete(signer: str, caller: AdminKey, desk: TheDesk) -> Deleted:
+    signers.delete_signer(desk.store, caller, signer)
+    return Deleted(deleted=signer)
+
+
+@router.delete("/{signer}/signatures/{reference}")
+def remove_reference(signer: str, reference: str, caller: AdminKey, desk: TheDesk) -> Signer:
+    """Removing a reference whose origin is `drift` undoes that update."""
+    return signers.remove_reference(desk.store, caller, signer, reference)
+
+
+@router.delete("/{signer}/delay")
+def lift_delay(signer: str, caller: AdminKey, desk: TheDesk) -> Signer:
+    return signers.lift_delay(desk.store, caller, signer)

@@ -1,0 +1,58 @@
+"""Lists, describes and deletes a tenant's signers."""
+
+from collections.abc import Iterator
+
+from sqlalchemy import func, select
+
+from mmsign.formats.dataset import Labels
+from mmsign.formats.signature import Sensor
+from mmsign.operators.features import Features, derive
+from mmsign.serving.dossier import Dossier
+from mmsign.serving.schemas import Caller, Signer, SignerRow
+from mmsign.serving.store import Store, checked_name, record
+from mmsign.serving.tables import references, signers
+
+
+def list_signers(store: Store, tenant: str, after: str = "", limit: int | None = None) -> list[SignerRow]:
+    count = select(func.count()).where(references.c.signer == signers.c.id).scalar_subquery().label("references")
+    query = select(signers.c.name.label("id"), signers.c.created, count).where(signers.c.tenant == tenant)
+    query = query.where(signers.c.name > checked_name(after, "signer")) if after else query
+    with store.database.reading() as connection:
+        return [SignerRow(**row._asdict()) for row in connection.execute(query.order_by(signers.c.name).limit(limit))]
+
+
+def describe_signer(store: Store, tenant: str, name: str) -> Signer:
+    with store.database.reading() as connection:
+        return Dossier(store, connection, tenant, name).describe()
+
+
+def delete_signer(store: Store, caller: Caller, name: str) -> None:
+    with store.database.writing() as connection:
+        Dossier(store, connection, caller.tenant, name, lock=True).delete()
+        record(connection, caller.tenant, caller.id, "delete signer", signer=name)
+    store.database.scrub()
+
+
+def remove_reference(store: Store, caller: Caller, name: str, reference: str) -> Signer:
+    with store.database.writing() as connection:
+        Dossier(store, connection, caller.tenant, name, lock=True).remove_reference(reference)
+        record(connection, caller.tenant, caller.id, "remove reference", signer=name, subject=reference)
+    store.database.scrub()
+    return describe_signer(store, caller.tenant, name)
+
+
+def lift_delay(store: Store, caller: Caller, name: str) -> Signer:
+    with store.database.writing() as connection:
+        Dossier(store, connection, caller.tenant, name, lock=True).update(failures=0, delayed_until=0)
+        record(connection, caller.tenant, caller.id, "lift delay", signer=name)
+    return describe_signer(store, caller.tenant, name)
+
+
+def enrolled(store: Store, tenant: str, name: str, sensor: Sensor) -> Iterator[tuple[Labels, Features]]:
+    """A signer's enrolled signatures, as a data set's rows."""
+    with store.database.reading() as connection:
+        dossier = Dossier(store, connection, tenant, name)
+        chosen = [one for one in dossier.references(sensor) if one.origin == "enrolled"]
+        signatures = dossier.signatures(chosen)
+    for position, (one, signature) in enumerate(zip(chosen, signatures)):
+        yield Labels(one.id, name, one.label, tenant=tenant, position=position), derive(signature)[1]

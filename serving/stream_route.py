@@ -1,0 +1,79 @@
+"""A WebSocket for thin stations, which stream raw frames and leave the front end to the server."""
+
+import asyncio
+import json
+from contextlib import suppress
+
+import numpy as np
+from fastapi import APIRouter, WebSocket, WebSocketDisconnect
+from starlette.concurrency import run_in_threadpool
+
+from mmsign.formats.errors import InputError, PoorSignature
+from mmsign.formats.plausibility import check_samples
+from mmsign.formats.profile import RadarProfile
+from mmsign.operators.segmenter import Segment, Segmenter
+from mmsign.serving.attempts import Attempt
+from mmsign.serving.front import ACKNOWLEDGED
+from mmsign.serving.uploads import named_or_written
+from mmsign.serving.verification import admitted
+
+router = APIRouter()
+SILENCE_S = 10
+
+
+@router.websocket("/v1/signers/{signer}/stream")
+async def stream(socket: WebSocket, signer: str) -> None:
+    """Takes the settings as text, then whole frames as bytes, until a signature ends or the station says `end`."""
+    desk = socket.app.state.desk
+    await socket.accept()
+    with suppress(WebSocketDisconnect):
+        try:
+            key = socket.headers.get("authorization", "").partition(" ")[2]
+            caller = await run_in_threadpool(socket.app.state.doorkeeper.admit, key)
+            await run_in_threadpool(admitted, desk.store, caller, signer)
+            if not isinstance(config := await _next(socket), str):
+                raise InputError("bad_request", "the first message is the radar's settings, as text")
+            segment = await _signature(socket, named_or_written(config))
+            # The key may have been revoked while the station waited for someone to sign.
+            verdict = await run_in_threadpool(
+                lambda: desk.verify(socket.app.state.doorkeeper.admit(key), signer, lambda: _attempts(segment))
+            )
+            await socket.send_text(verdict.model_dump_json(exclude_none=True))
+        except InputError as error:
+            await socket.send_text(json.dumps({"error": {"code": error.code, "message": error.message}}))
+        await socket.close()
+
+
+async def _next(socket: WebSocket) -> str | bytes:
+    try:
+        message = await asyncio.wait_for(socket.receive(), SILENCE_S)
+    except TimeoutError:
+        raise InputError("bad_request", f"nothing came for {SILENCE_S} s") from None
+    if message["type"] == "websocket.disconnect":
+        raise WebSocketDisconnect
+    return message.get("bytes") or message.get("text") or ""
+
+
+async def _signature(socket: WebSocket, profile: RadarProfile) -> Segment | None:
+    profile.require_decodable()
+    segmenter = None
+
+    def take(data: bytes) -> Segment | None:
+        nonlocal segmenter
+        frames = np.frombuffer(data, "<i2").reshape(-1, 1, profile.loops, profile.loop_words)
+        segmenter = segmenter or Segmenter(check_samples(profile, frames[0, 0]))
+        return next(filter(None, map(segmenter.push, frames)), None)
+
+    while isinstance(data := await _next(socket), bytes):
+        if len(data) % profile.frame_bytes:
+            raise InputError("no_whole_frame", f"a message holds whole frames of {profile.frame_bytes:,} bytes")
+        if segment := await run_in_threadpool(take, data):
+            return segment
+        await socket.send_text(ACKNOWLEDGED)
+    return await run_in_threadpool(segmenter.finish) if segmenter else None
+
+
+def _attempts(segment: Segment | None) -> list[Attempt]:
+    if not segment:
+        raise PoorSignature("no_hand", "no moving hand was seen")
+    return [Attempt.of("the stream", segment.gated)]

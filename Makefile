@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := formats operators models pipelines serving cli
 
-.PHONY: install demo test lint bench weights
+.PHONY: install demo test test-cluster lint bench weights
 
 install: .venv/installed
 
@@ -21,6 +21,9 @@ demo: install
 
 test: install
 	$(BIN)/pytest -n 2 --dist loadgroup
+
+test-cluster: install
+	MULTI_NODE=1 $(BIN)/pytest tests/pipelines/test_network.py -k cluster
 
 # mypy finds the packages through a link, as the checkout has no mmsign folder.
 lint: install

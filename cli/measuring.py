@@ -156,7 +156,8 @@ def rescore(
         out, rescoring.Rescored._fields, changed := [row for row in scored if row.old_accepted != row.new_accepted]
     )
     print(
-        f"{len(changed):,} of {len(scored):,} verdicts change; {len(results) - len(scored):,} had no references or no signature"
+        f"{len(changed):,} of {len(scored):,} verdicts change; "
+        f"{len(results) - len(scored):,} had no references or no signature"
     )
 
 

@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -56,7 +56,7 @@ def read_capture(path: str | Path, config: str | Path | None = None, layout: str
     return open_capture(path.name, paths, profile.with_layout(layout))
 
 
-def open_capture(name: str, parts: Sequence[Path | BinaryIO], profile: RadarProfile) -> Capture:
+def open_capture(name: str, parts: Sequence[Path | IO[bytes]], profile: RadarProfile) -> Capture:
     source = _Stream([(part, os.stat(part if isinstance(part, Path) else part.fileno()).st_size) for part in parts])
     head = source.read(0, 4096).tobytes()
     try:
@@ -71,11 +71,11 @@ def open_capture(name: str, parts: Sequence[Path | BinaryIO], profile: RadarProf
         raise InputError(error.code, f"{name}: {error}") from None
 
 
-def _opened(part: Path | BinaryIO) -> AbstractContextManager[BinaryIO]:
+def _opened(part: Path | IO[bytes]) -> AbstractContextManager[IO[bytes]]:
     return part.open("rb") if isinstance(part, Path) else nullcontext(part)
 
 
-def _packets(parts: Sequence[Path | BinaryIO], parse: Callable[[BinaryIO], Iterator]) -> Iterator[packets.Packet]:
+def _packets(parts: Sequence[Path | IO[bytes]], parse: Callable[[IO[bytes]], Iterator]) -> Iterator[packets.Packet]:
     for part in parts:
         with _opened(part) as file:
             file.seek(0)
@@ -171,7 +171,7 @@ def _json_files(folder: Path, *_changed: int) -> list[Path]:
 class _Stream:
     """Files joined end to end. Each read maps only its own bytes, so memory does not grow with the capture."""
 
-    def __init__(self, parts: Sequence[tuple[Path | BinaryIO, int]]) -> None:
+    def __init__(self, parts: Sequence[tuple[Path | IO[bytes], int]]) -> None:
         self.parts = parts
         self.size = sum(size for _, size in parts)
 

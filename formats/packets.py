@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Iterable, Iterator
-from typing import BinaryIO
+from typing import IO
 
 from mmsign.formats.errors import InputError
 
@@ -27,7 +27,7 @@ def has_record_headers(head: bytes) -> bool:
     return sequence >= 1 and 48 <= length <= MAX_PAYLOAD and low + (high << 32) == (sequence - 1) * length
 
 
-def recorded_packets(file: BinaryIO) -> Iterator[Packet]:
+def recorded_packets(file: IO[bytes]) -> Iterator[Packet]:
     while len(header := file.read(RECORD_HEADER.size)) == RECORD_HEADER.size:
         _, length, low, high = RECORD_HEADER.unpack(header)
         if not 0 < length <= MAX_PAYLOAD:
@@ -39,7 +39,7 @@ def parse_datagram(datagram: bytes) -> Packet:
     return int.from_bytes(datagram[4:DATAGRAM_HEADER_BYTES], "little"), datagram[DATAGRAM_HEADER_BYTES:]
 
 
-def pcap_packets(file: BinaryIO) -> Iterator[Packet]:
+def pcap_packets(file: IO[bytes]) -> Iterator[Packet]:
     import dpkt
 
     try:
@@ -62,7 +62,7 @@ def pcap_packets(file: BinaryIO) -> Iterator[Packet]:
         raise InputError("damaged", f"this is a damaged pcap ({error})") from error
 
 
-def reassemble(packets: Iterable[Packet], frame_bytes: int, stream: BinaryIO) -> int:
+def reassemble(packets: Iterable[Packet], frame_bytes: int, stream: IO[bytes]) -> int:
     """Writes each payload at its place, from the first frame seen; lost ones leave zeros. Returns the size."""
     origin, size, position, received = -1, 0, 0, 0
     for offset, payload in packets:

@@ -174,8 +174,11 @@ class RadarProfile:
     @staticmethod
     def from_dict(fields: dict) -> "RadarProfile":
         try:
-            whole = {name: operator.index(fields[name]) for name in ("samples", "loops", "rx_mask", "bits", "lanes")}
-            return RadarProfile(**fields | whole | {"tx_masks": tuple(map(operator.index, fields["tx_masks"]))})
+            whole: dict = {
+                name: operator.index(fields[name]) for name in ("samples", "loops", "rx_mask", "bits", "lanes")
+            }
+            whole["tx_masks"] = tuple(map(operator.index, fields["tx_masks"]))
+            return RadarProfile(**fields | whole)
         except (TypeError, KeyError) as error:
             raise InputError("bad_settings", f"the stored radar settings are not valid: {error}") from error
 

@@ -45,7 +45,7 @@ def signature_bytes(signature: Signature) -> bytes:
     about: dict[str, Any] = {"version": SIGNATURE_VERSION}
     if isinstance(signature, PenTrace):
         about["sensor"] = "pen"
-        tensors = {"t": signature.t, **signature.channels}
+        tensors: dict[str, NDArray] = {"t": signature.t, **signature.channels}
     else:
         parts = np.ascontiguousarray(signature.samples).view(np.float32)
         scale = float(max(parts.max(), -parts.min())) / 32767 or 1.0

@@ -47,8 +47,9 @@ class AlignedLearner(Learner):
         return loss.detach(), torch.autograd.grad(loss, list(self.weights.values()))
 
     def _loss(self, group: int, random: np.random.Generator) -> Tensor:
-        """Each genuine pair should be nearer than each forged one: the signer's own, and under one threshold anyone's."""
-        bank, rows, pairs = self.banks[group], [], []
+        """Each genuine pair should be nearer than each forged one: the signer's own, and anyone else's."""
+        bank, pairs = self.banks[group], []
+        rows: list[int] = []
         for number, signer in enumerate(random.permutation(bank.eligible)[:SIGNERS_EACH]):
             genuine = random.permutation(bank.rows[signer][GENUINE])[:4]
             forged = random.permutation(np.concatenate(bank.rows[signer][SKILLED:]))[:3]

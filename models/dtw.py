@@ -22,7 +22,7 @@ class DtwVerifier(PairwiseVerifier):
     def compare(self, reference: Prepared, questioned: Prepared) -> NDArray[np.float64]:
         # Pressure, the last channel, counts only if both have it.
         shared = min(reference.shape[1], questioned.shape[1])
-        first, second = (np.require(one[:, :shared], requirements="CW") for one in (reference, questioned))
+        first, second = (np.require(one[:, :shared], requirements=["C", "W"]) for one in (reference, questioned))
         return np.array([warp_cost(first, second, True) / (len(first) + len(second)) / np.sqrt(shared / 8)])
 
     def judge(self, measures: NDArray[np.float64], among_references: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -18,7 +18,7 @@ DISTANCES, PRESSURE_MEASURES = 13, 2
 SUMMARIES_FROM = 3 + 2 * OVERALL
 LEAST_SPREAD = np.array([0.05, 0.05, 0.01, 0.03, 0.02, 0.03])
 """Of each overall measure between one signer's signatures."""
-RESTRAINT = 0.002
+RESTRAINT = 0.001
 Case = tuple[Floats, Floats, NDArray[np.bool_], NDArray[np.bool_]]
 """One enrolment's measures, those among its references, and which questioned are genuine and which strangers'."""
 
@@ -50,7 +50,9 @@ def fit_judge(cases: Iterable[Case], prior: Floats) -> Floats:
         inputs, has_pressure, is_genuine, is_stranger = map(np.concatenate, zip(*rows))
         without = inputs.copy()
         without[:, -3 * PRESSURE_MEASURES :] = 0
-        for pressed, (values, usable) in enumerate(((without, True), (np.nan_to_num(inputs), has_pressure))):
+        for pressed, (values, usable) in enumerate(
+            ((without, np.ones_like(has_pressure)), (np.nan_to_num(inputs), has_pressure))
+        ):
             for head, forged in enumerate((~is_genuine & ~is_stranger, is_stranger)):
                 if (forged & usable).any() and (is_genuine & usable).any():
                     chosen = (is_genuine | forged) & usable
@@ -75,7 +77,7 @@ def _inputs(measures: Floats, among: Floats) -> tuple[Floats, NDArray[np.bool_]]
     surprise = np.log1p(np.abs(change) / np.hypot(own.std(axis=1), LEAST_SPREAD))
     sizes = np.clip(own.mean(axis=1)[:, [0, -1]], [0, 1.5], [2.3, 5])
     inputs = np.hstack([np.ones((count, 1)), slower, surprise, sizes, summaries.reshape(count, -1)])
-    return inputs, ~np.isnan(inputs).any(axis=1)
+    return inputs, ~np.isnan(inputs.sum(axis=1))
 
 
 def _logistic(inputs: Floats, is_genuine: NDArray[np.bool_], start: Floats) -> Floats:

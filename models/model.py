@@ -93,13 +93,19 @@ class Model:
             "training": self.training,
         }
         weights = {name: np.ascontiguousarray(values) for name, values in self.verifier.weights.items()}
-        return safetensors.numpy.save(weights | {"about": np.frombuffer(json.dumps(about).encode(), np.uint8)})
+        weights["about"] = np.frombuffer(json.dumps(about).encode(), np.uint8)
+        return safetensors.numpy.save(weights | {"checksum": _checksum(weights)})
 
     def save(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         unfinished = path.with_name(f".{path.name}.{os.getpid()}")
         unfinished.write_bytes(self.to_bytes())
         unfinished.replace(path)
+
+
+def _checksum(arrays: Arrays) -> np.ndarray:
+    """A flipped bit in a weight or threshold would otherwise change verdicts unseen."""
+    return np.frombuffer(hashlib.sha256(safetensors.numpy.save(arrays)).digest(), np.uint8)
 
 
 def signer_mark(name: str) -> str:
@@ -115,6 +121,8 @@ def make_verifier(method: str, sensor: Sensor, weights: Arrays) -> Verifier:
 def parse_model(data: bytes) -> Model:
     try:
         weights = safetensors.numpy.load(data)
+        if not np.array_equal(weights.pop("checksum"), _checksum(weights)):
+            raise ValueError("it fails its checksum")
         about = json.loads(weights.pop("about").tobytes())
         if about["version"] != MODEL_VERSION:
             raise InputError("newer_format", f"this model has format {about['version']}; upgrade mmsign to read it")

@@ -7,7 +7,7 @@ import numpy as np
 from mmsign.models.model import Decision, installed_model
 from mmsign.operators.features import Features
 
-PLAINLY_DIFFERENT = -9.0
+PLAINLY_DIFFERENT = -5.5
 """The installed model's raw score against one reference, which a signer's own signatures all but never fall to."""
 CONFIDENT_MARGIN = 1.0
 DRIFTED_REFERENCES = 5

@@ -61,7 +61,7 @@ class Gate:
             centres[frame] = self._centre
         counts *= found[:, None] & (np.abs(bins - centres[:, None]) <= max(slack, 1))
         voted = counts > 0
-        any_voted = voted.any(axis=1)
+        any_voted = np.any(voted, axis=1, keepdims=True)
         spans = np.stack([voted.argmax(axis=1), plan.bins - 1 - voted[:, ::-1].argmax(axis=1)], axis=1)
         xp = array_module(block.near)
         samples = xp.empty((frames, plan.profile.channels, 2 * plan.gate_half + 1, plan.profile.loops), np.complex64)
@@ -71,8 +71,8 @@ class Gate:
         return GatedBlock(
             samples,
             centres,
-            np.where(any_voted, counts @ bins / np.maximum(counts.sum(axis=1), 1), np.nan),
-            np.where(any_voted[:, None], spans, centres[:, None]),
+            np.where(any_voted[:, 0], counts @ bins / np.maximum(counts.sum(axis=1), 1), np.nan),
+            np.where(any_voted, spans, centres[:, None]),
             block.votes == LOST,
             block.clipped,
         )
@@ -132,7 +132,7 @@ def _bridge_losses(samples: Any, lost: NDArray[np.bool_], centres: NDArray[np.in
     loops = lost.shape[1]
     before = np.maximum.accumulate(np.where(lost, -1, np.arange(loops)), axis=1)
     after = np.minimum.accumulate(np.where(lost, loops, np.arange(loops))[:, ::-1], axis=1)[:, ::-1]
-    whole = lost.all(axis=1)
+    whole = np.asarray(lost.all(axis=1))
     frame, loop = np.nonzero(lost & ~whole[:, None])
     left, right = before[frame, loop], after[frame, loop]
     left, right = np.where(left < 0, right, left), np.where(right == loops, left, right)

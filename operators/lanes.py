@@ -8,12 +8,14 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import njit, types
+from numba import extending, njit, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 LANES = 16
 kernel = njit(cache=True, nogil=True, fastmath={"contract", "reassoc", "nsz", "arcp"}, error_model="numpy")
+intrinsic: Callable[..., Callable[..., Any]] = extending.intrinsic
+"""Callers leave out an intrinsic's first parameter, which a type checker cannot know."""
 inlined = njit(inline="always")
 
 _I32 = ir.IntType(32)

@@ -49,7 +49,7 @@ def overview(capture: Capture) -> Overview:
         range_doppler += (np.abs(np.fft.fft(spectra - spectra.mean(axis=0), axis=0, norm="forward")) ** 2).mean(axis=1)
     shown = -(-capture.frames // every)
     return Overview(
-        np.arange(bins) * profile.range_resolution_m,
+        np.arange(bins, dtype=np.float64) * profile.range_resolution_m,
         np.fft.fftshift(np.fft.fftfreq(profile.loops)) * 2 * profile.max_velocity_m_per_s,
         power / shown,
         range_doppler.sum(axis=0) / shown,

@@ -194,6 +194,9 @@ def _forge(plan: _Plan, random: Random, saw_it_made: bool) -> tuple[_Plan, float
         _reshaped(plan, random, random.uniform(1.2, 2.6)),
         seconds=rhythm * np.exp(slower * np.where(in_air, 1.4, 1) + max(slower, 0.1) * 0.3 * _wander(count, random)),
         in_air=in_air,
+        # How strokes swell and blend is a habit of the hand, which the ink hardly shows.
+        skews=random.uniform(0.15, 0.35, count),
+        overlaps=np.sqrt(plan.overlaps * np.exp(random.normal(random.normal(np.log(0.4), 0.12), 0.2, count))),
         pressures=_own_pressures(count, random),
         downstroke_pressure=random.normal(0.08, 0.08),
         grip_deg=random.normal([130, 56], [18, 7]),
@@ -205,10 +208,10 @@ def _slip(plan: _Plan, random: Random) -> _Plan:
     """What happens to anyone now and then: a lift left out or added, a pause, a stroke too few or too many."""
     count = len(plan.steps)
     in_air = plan.in_air.copy()
-    in_air[1:-1] ^= random.random(count - 2) < np.where(plan.in_air[1:-1], 0.05, 0.004)
+    in_air[1:-1] ^= random.random(count - 2) < np.where(plan.in_air[1:-1], 0.12, 0.012)
     seconds = plan.seconds + plan.in_air * (random.random(count) < 0.03) * random.exponential(0.3, count)
     order = np.arange(count)
-    if count > 10 and random.random() < 0.15:
+    if count > 10 and random.random() < 0.3:
         at = int(random.integers(1, count - 3))
         order = np.r_[order[:at], order[at + 2 :]] if random.random() < 0.5 else np.r_[order[: at + 2], order[at:]]
     plan = replace(plan, in_air=in_air, seconds=seconds)
@@ -280,7 +283,7 @@ def _inertial(path: NDArray[np.complex128], pressure: Floats, angles: Floats, ra
     along = np.c_[np.cos(altitude) * np.cos(azimuth), np.cos(altitude) * np.sin(azimuth), np.sin(altitude)]
     across = np.c_[-np.sin(azimuth), np.cos(azimuth), np.zeros(len(path))]
     axes = np.stack([across, np.cross(along, across), along], axis=1)
-    turning, raising = np.gradient(angles, axis=0).T * RATE_HZ
-    spin = turning[:, None] * [0, 0, 1] - raising[:, None] * across
+    turning, raising = np.hsplit(np.gradient(angles, axis=0) * RATE_HZ, 2)
+    spin = turning * [0, 0, 1] - raising * across
     readings = np.c_[np.einsum("tij,tj->ti", axes, force), np.einsum("tij,tj->ti", axes, spin)]
     return readings + random.normal(0, [0.01] * 3 + [1.0] * 3, readings.shape)

@@ -8,7 +8,7 @@ import numpy as np
 from mmsign.models.model import Model
 from mmsign.models.policy import PLAINLY_DIFFERENT, likeness
 from mmsign.models.trials import GENUINE, Sample, Signer
-from mmsign.operators.fingerprint import copied_from, fingerprint
+from mmsign.operators.fingerprint import Fingerprint, Mark
 from mmsign.pipelines.jobs import Advance, silent
 
 PEERS = 10
@@ -29,17 +29,15 @@ def check_signers(signers: Sequence[Signer], model: Model, advance: Advance = si
     first_seen: dict[int, Sample] = {}
     for number, signer in enumerate(signers, 1):
         kept: list[Sample] = []
-        marks: list[np.ndarray] = []
+        marks: list[Mark] = []
         for sample in signer.every():
-            original, mark = (
-                first_seen.setdefault(hash(sample.features.track.tobytes()), sample),
-                fingerprint(sample.features),
-            )
-            if original is sample and (copied := copied_from(mark, marks)) is not None:
+            original = first_seen.setdefault(hash(sample.features.track.tobytes()), sample)
+            fingerprint = Fingerprint(sample.features)
+            if original is sample and (copied := fingerprint.copied_from(marks)) is not None:
                 original = kept[copied]
             if original is sample:
                 kept.append(sample)
-                marks.append(mark)
+                marks.append(fingerprint.mark)
             else:
                 findings.append(
                     Finding(sample.labels.name, signer.name, "duplicate", f"a copy of {original.labels.name}")

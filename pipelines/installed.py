@@ -14,7 +14,7 @@ from mmsign.pipelines.simulate import Recorder, motions, simulate_features
 from mmsign.pipelines.train import train
 
 SEED = 500
-SIGNERS: dict[Sensor, int] = {"pen": 600, "radar": 400}
+SIGNERS: dict[Sensor, int] = {"pen": 600, "radar": 320}
 STEPS = 400
 """Longer training fits generated signers better, and real ones no better."""
 

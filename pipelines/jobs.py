@@ -2,13 +2,15 @@
 
 import logging
 import pickle
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from mmsign.formats.errors import InputError
 from mmsign.pipelines.cluster import SPARE_CPUS, is_own_cluster
 
-Job, Result = TypeVar("Job"), TypeVar("Result")
+Job = TypeVar("Job")
+Result = TypeVar("Result")
 Advance = Callable[[str, float, float], None]
 """Told a stage's name, how much of it is done, and how much there is."""
 WORKERS_A_GPU = 8
@@ -26,6 +28,7 @@ def quiet_ray_data() -> None:
 
     context = ray.data.DataContext.get_current()
     context.enable_progress_bars = context.print_on_execution_start = False
+    warnings.filterwarnings("ignore", "`ray_remote_args`")  # Retries have no other setting yet.
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
 
 
@@ -69,8 +72,8 @@ def map_jobs(work: Callable[[Job], Result], jobs: Sequence[Job], *, gpu: bool = 
         max_task_retries=RETRIES,
     )
     results.context.max_errored_blocks = -1
-    for batch in results.iter_batches(batch_size=None, prefetch_batches=0, batch_format="pyarrow"):
-        for pickled in batch["result"].to_pylist():
+    for batch in results.iter_batches(batch_size=None, prefetch_batches=0):
+        for pickled in batch["result"]:
             if isinstance(result := pickle.loads(pickled), Exception):
                 raise result
             yield result

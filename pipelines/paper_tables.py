@@ -174,7 +174,8 @@ def _markdown(rows: Rows, methods: list[str], conditions: list[str], about: dict
     forged = [(PAPER, "random"), (PAPER, "skilled"), (DEFAULT, "random"), (DEFAULT, "skilled")]
     forged += [(f"{name}: generated signers", kind) for name in (PAPER, DEFAULT) for kind in ("skilled", "imitative")]
     return (
-        f"Simulated radar on the motion of {about['source']}, {about['signers']} unseen signers, budget `{about['budget']['name']}`. "
+        f"Simulated radar on the motion of {about['source']}, {about['signers']} unseen signers, "
+        f"budget `{about['budget']['name']}`. "
         "Each cell is percent at 1 / 3 / 5 / 10 randomly drawn references, against skilled forgeries unless it says "
         "otherwise. MAML is given as many forgeries as references. Accuracy is at a threshold set on other signers.\n\n"
         + table(
@@ -187,8 +188,11 @@ def _markdown(rows: Rows, methods: list[str], conditions: list[str], about: dict
             f"Radar settings and scenes ({about['budget']['scene_signers']} signers)",
             "condition | MAML, equal error rate | default, equal error rate | not acquired",
             [
-                [name, *(shots(f"{method}: {name}", "eer") for method in (PAPER, DEFAULT))]
-                + [str(next(iter(rows[f"{PAPER}: {name}"]), {}).get("failures_to_acquire", "all"))]
+                [
+                    name,
+                    *(shots(f"{method}: {name}", "eer") for method in (PAPER, DEFAULT)),
+                    str(next(iter(rows[f"{PAPER}: {name}"]), {}).get("failures_to_acquire", "all")),
+                ]
                 for name in conditions
             ],
         )

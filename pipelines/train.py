@@ -55,7 +55,8 @@ def train(
     """Checkpoints go under `storage`, which every node must reach. The same call again resumes from them."""
     split = split_signers(samples.labels(), training.seed, max(workers, 2))
     training, start = starting_point(training, samples.sensor, split, start)
-    weights, curve = start.verifier.weights if start else {}, []
+    weights = start.verifier.weights if start else {}
+    curve: list[Point] = []
     name = "run-" + digest(
         asdict(training), split.groups, sorted(map(sorted, samples.parts.values())), start and start.version
     )

@@ -9,8 +9,7 @@ from mmsign.formats.errors import InputError
 from mmsign.formats.recording import Recording
 from mmsign.formats.signature import Signature
 from mmsign.operators.features import Features, derive
-from mmsign.operators.fingerprint import fingerprint
-from mmsign.serving.dossier import Fingerprint
+from mmsign.operators.fingerprint import Fingerprint
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +27,7 @@ class Attempt:
 
     @cached_property
     def fingerprint(self) -> Fingerprint:
-        return fingerprint(self.features)
+        return Fingerprint(self.features)
 
 
 def retry_marks(key: str | None, action: str, attempts: Sequence[Attempt]) -> tuple[str, str] | None:

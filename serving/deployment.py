@@ -53,7 +53,6 @@ def application(arguments: dict[str, Any]) -> serve.Application:
         },
         health_check_period_s=5,
         graceful_shutdown_wait_loop_s=0.2,
-        max_replicas_per_node=arguments.get("replicas_per_node"),
         ray_actor_options={"num_cpus": 1},
         # An access log would hold signers' names.
         logging_config={"enable_access_log": False, "log_level": "WARNING"},

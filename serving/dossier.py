@@ -7,12 +7,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from sqlalchemy import Connection, bindparam, select
 
 from mmsign.formats.errors import InputError
 from mmsign.formats.signature import Sensor, Signature, parse_signature, signature_bytes
-from mmsign.operators.fingerprint import POINTS
+from mmsign.operators.fingerprint import POINTS, Mark
 from mmsign.serving import schemas
 from mmsign.serving.keyring import Seal
 from mmsign.serving.store import Store, checked_name
@@ -21,7 +20,6 @@ from mmsign.serving.tables import answers, history, references, signers, templat
 REMEMBERED = {"accepted": 200, "rejected": 50}
 """Apart, so that a run of failures cannot push an accepted signature out and let it be replayed."""
 ANSWERS_KEPT_S = 24 * 3600
-Fingerprint = NDArray[np.float16]
 
 # These run for every verdict, so they are built once.
 _FIND = (
@@ -31,7 +29,7 @@ _FIND = (
 )
 _LOCK = _FIND.with_for_update(of=signers)
 _HISTORY = (
-    select(history.c["id", "kind", "sealed"])
+    select(*history.c["id", "kind", "sealed"])
     .where(history.c.signer == bindparam("signer"), history.c.sensor == bindparam("sensor"))
     .order_by(history.c.created)
 )
@@ -75,14 +73,14 @@ class Dossier:
 
     def references(self, sensor: Sensor | None = None) -> list[Any]:
         """Oldest first, without their signatures."""
-        query = select(references.c["id", "sensor", "label", "origin", "created"]).where(
+        query = select(*references.c["id", "sensor", "label", "origin", "created"]).where(
             references.c.signer == self.row.id
         )
         rows = self._connection.execute(query.order_by(references.c.created, references.c.id))
         return [row for row in rows if sensor in (None, row.sensor)]
 
     def signatures(self, chosen: Sequence[Any]) -> list[Signature]:
-        query = select(references.c["id", "sealed"]).where(references.c.id.in_([one.id for one in chosen]))
+        query = select(*references.c["id", "sealed"]).where(references.c.id.in_([one.id for one in chosen]))
         sealed, seal = {row.id: row.sealed for row in self._connection.execute(query)}, self._seal()
         return [
             parse_signature(seal.open(f"{one.id}/{one.label}", sealed[one.id])) for one in chosen if one.id in sealed
@@ -127,14 +125,14 @@ class Dossier:
         row = {"signer": self.row.id, "sensor": sensor, "stamp": stamp, "sealed": self._seal().close(stamp, data)}
         self._connection.execute(templates.insert(), row)
 
-    def history(self, sensor: Sensor) -> list[tuple[str, str, Fingerprint]]:
+    def history(self, sensor: Sensor) -> list[tuple[str, str, Mark]]:
         """The id, kind and fingerprint of each signature that is remembered against replays, oldest first."""
         seal, rows = self._seal(), self._connection.execute(_HISTORY, {"signer": self.row.id, "sensor": sensor}).all()
         return [
             (one, kind, np.frombuffer(seal.open(one, sealed), "<f2").reshape(-1, POINTS)) for one, kind, sealed in rows
         ]
 
-    def remember(self, one: str, sensor: Sensor, kind: str, mark: Fingerprint, earlier: Sequence[tuple] = ()) -> None:
+    def remember(self, one: str, sensor: Sensor, kind: str, mark: Mark, earlier: Sequence[tuple] = ()) -> None:
         row = {"id": one, "signer": self.row.id, "sensor": sensor, "kind": kind, "created": time.time()}
         self._connection.execute(
             history.insert(), row | {"sealed": self._seal().close(one, mark.astype("<f2").tobytes())}

@@ -8,7 +8,6 @@ from mmsign.formats.errors import InputError
 from mmsign.formats.signature import Sensor
 from mmsign.models.policy import odd_one_out
 from mmsign.operators.features import Features
-from mmsign.operators.fingerprint import copied_from
 from mmsign.serving.attempts import Attempt, retry_marks
 from mmsign.serving.dossier import Dossier
 from mmsign.serving.schemas import Caller, Signer
@@ -54,7 +53,7 @@ def enrol(
             _refuse_copies(dossier, sensor, [attempt for attempt, _ in own])
             for attempt, label in own:
                 reference = dossier.add_reference(attempt.signature, sensor, label, "enrolled")
-                dossier.remember(reference, sensor, "reference", attempt.fingerprint)
+                dossier.remember(reference, sensor, "reference", attempt.fingerprint.mark)
                 record(connection, caller.tenant, caller.id, "enrol", signer=name, subject=reference, outcome=label)
         described = dossier.describe()
         if retry:
@@ -85,8 +84,8 @@ def _refuse_copies(dossier: Dossier, sensor: Sensor, attempts: Sequence[Attempt]
             "too_many_references", f"a signer has {MOST_REFERENCES} {sensor} references at most; remove some"
         )
     for attempt in attempts:
-        if (original := copied_from(attempt.fingerprint, [mark for _, mark in known])) is not None:
+        if (original := attempt.fingerprint.copied_from([mark for _, mark in known])) is not None:
             raise InputError(
                 "duplicate", f"{attempt.name} is a duplicate of {known[original][0]}; sign afresh for each"
             )
-        known.append((attempt.name, attempt.fingerprint))
+        known.append((attempt.name, attempt.fingerprint.mark))

@@ -26,9 +26,11 @@ class Verdict(BaseModel):
     message: str
     model_version: str | None = None
     calibration: str | None = None
-    score: float | None = Field(None, description="Admins only: the log-likelihood ratio of genuine against forged")
-    threshold: float | None = Field(None, description="Admins only")
-    drawing: Drawing | None = Field(None, description="Admins only, when asked for")
+    score: float | None = Field(
+        default=None, description="Admins only: the log-likelihood ratio of genuine against forged"
+    )
+    threshold: float | None = Field(default=None, description="Admins only")
+    drawing: Drawing | None = Field(default=None, description="Admins only, when asked for")
 
 
 class Reference(BaseModel):
@@ -74,7 +76,7 @@ class Key(BaseModel):
 
 class TenantChanges(BaseModel, extra="forbid"):
     follow_drift: bool | None = None
-    threshold_shift: float | None = Field(None, ge=-3, le=20, description="Added to the model's threshold")
+    threshold_shift: float | None = Field(default=None, ge=-3, le=20, description="Added to the model's threshold")
 
 
 class Tenant(BaseModel):

@@ -62,7 +62,7 @@ class Templates:
 
     def template(self, signer: Any, sensor: Sensor, model: Model) -> Template:
         """`signer` is the row just read, so a change or deletion on any replica holds here at once."""
-        stamp = f"{signer.id}/{signer.revision}/{signer.follow_drift}/{sensor}/{model.version}"
+        stamp = template_stamp(signer, sensor, model)
         with self._lock:
             if cached := self._cache.get(stamp):
                 return cached
@@ -77,13 +77,21 @@ class Templates:
         if not (enrolled := self.enrolled(signer, sensor)).first:
             raise InputError("no_references", f"{signer.name} has no genuine {sensor} signatures enrolled")
         template = enrolled.template(model)
-        arrays = template.arrays | {"about": np.array([template.references, template.with_forgeries])}
-        data = safetensors.numpy.save({name: np.ascontiguousarray(values) for name, values in arrays.items()})
         with self._store.database.writing() as connection:
             dossier = Dossier(self._store, connection, signer.tenant, signer.name, lock=True)
             if dossier.row.revision == signer.revision:
-                dossier.keep_template(sensor, stamp, data)
+                dossier.keep_template(sensor, stamp, template_bytes(template))
         return template
+
+
+def template_stamp(signer: Any, sensor: Sensor, model: Model) -> str:
+    """A model's version covers its recipe."""
+    return f"{signer.id}/{signer.revision}/{signer.follow_drift}/{sensor}/{model.version}"
+
+
+def template_bytes(template: Template) -> bytes:
+    arrays = template.arrays | {"about": np.array([template.references, template.with_forgeries])}
+    return safetensors.numpy.save({name: np.ascontiguousarray(values) for name, values in arrays.items()})
 
 
 def _parsed(data: bytes) -> Template:

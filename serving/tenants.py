@@ -49,7 +49,7 @@ def roll_back(store: Store, caller: Caller, sensor: Sensor) -> Tenant:
         if not (current := _serving(connection, caller.tenant, sensor)):
             raise InputError("not_found", f"the tenant already uses the installed {sensor} model")
         row = connection.execute(
-            select(publications.c["previous", "version"]).where(publications.c.id == current)
+            select(*publications.c["previous", "version"]).where(publications.c.id == current)
         ).one()
         _serve(connection, caller.tenant, sensor, row.previous)
         record(connection, caller.tenant, caller.id, "withdraw model", subject=sensor, model_version=row.version)

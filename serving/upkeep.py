@@ -68,10 +68,10 @@ def restore(store: Store, path: Path, *, replace: bool = False) -> None:
 
 
 def rotate_key(store: Store, *, drop_old: bool = False) -> int:
-    """Wraps every signer's key under a new master key. Earlier backups need the old ones, so those stay unless dropped."""
+    """Wraps every signer's key under a new master key. The old ones stay for earlier backups, unless dropped."""
     store.keyring.add_key()
     newest, signers, count = store.keyring.current(), tables.signers, 0
-    waiting = select(signers.c["tenant", "name"]).where(signers.c.master_key != newest).limit(ROWS_AT_ONCE * 10)
+    waiting = select(*signers.c["tenant", "name"]).where(signers.c.master_key != newest).limit(ROWS_AT_ONCE * 10)
     while True:
         with store.database.writing() as connection:
             rows = connection.execute(waiting.with_for_update()).all()

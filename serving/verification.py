@@ -12,7 +12,6 @@ from sqlalchemy import Connection
 from mmsign.formats.errors import InputError, PoorSignature
 from mmsign.models.model import Decision
 from mmsign.models.policy import CONFIDENT_MARGIN, DRIFTED_REFERENCES, could_be_one_motion, fused, may_update_template
-from mmsign.operators.fingerprint import copied_from
 from mmsign.serving.attempts import Attempt, retry_marks
 from mmsign.serving.dossier import Dossier
 from mmsign.serving.drawing import drawing
@@ -126,7 +125,7 @@ def _settle(
     signer, decision = dossier.row, scored.decision
     histories = [dossier.history(attempt.features.sensor) for attempt in attempts]
     copies = [
-        copied_from(one.fingerprint, [mark for *_, mark in seen]) is not None for one, seen in zip(attempts, histories)
+        one.fingerprint.copied_from([mark for *_, mark in seen]) is not None for one, seen in zip(attempts, histories)
     ]
     reason: Reason = "match" if decision.accepted else "no_match"
     if any(copies):
@@ -146,7 +145,7 @@ def _settle(
     for attempt, seen, is_copy in zip(attempts, histories, copies):
         if not is_copy:
             kind = "accepted" if verdict.accepted else "rejected"
-            dossier.remember(uuid.uuid4().hex, attempt.features.sensor, kind, attempt.fingerprint, seen)
+            dossier.remember(uuid.uuid4().hex, attempt.features.sensor, kind, attempt.fingerprint.mark, seen)
     if (failures := 0 if verdict.accepted else signer.failures + 1) != signer.failures:
         delay = min(FIRST_DELAY_S * 2 ** min(failures - FAILURES_BEFORE_DELAY, 10), LONGEST_DELAY_S)
         dossier.update(failures=failures, delayed_until=(time.time() + delay) * (failures >= FAILURES_BEFORE_DELAY))

@@ -5,7 +5,7 @@ from typing import get_args
 from mmsign.formats.signature import Sensor
 from mmsign.models.model import installed_model
 from mmsign.operators.features import derive
-from mmsign.operators.fingerprint import copied_from, fingerprint
+from mmsign.operators.fingerprint import Fingerprint
 from mmsign.operators.generated import varied_recording
 from mmsign.operators.signers import Generated
 
@@ -14,4 +14,4 @@ def warm_up() -> None:
     for sensor in get_args(Sensor):
         features, model = derive(varied_recording(Generated(0, 0, "genuine", 0), sensor))[1], installed_model(sensor)
         model.decide(model.enrol([prepared := model.prepare(features)]), prepared)
-        copied_from(mark := fingerprint(features), [mark])
+        Fingerprint(features)

@@ -1,0 +1,38 @@
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from mmsign.formats import Capture, PenTrace, read_profile
+from mmsign.operators.scene import Scene, simulate
+from mmsign.operators.signers import Generated, Tablet
+
+REFERENCE = read_profile("reference")
+
+
+def shaped(samples, receivers, loops):
+    """The reference profile's range bins and frame rate, in another shape."""
+    rate, idle = 5e6 * samples / 256, 0.097 / loops - REFERENCE.ramp_s
+    return replace(REFERENCE, samples=samples, sample_rate_hz=rate, rx_mask=2**receivers - 1, loops=loops, idle_s=idle)
+
+
+@cache
+def pen(number, seconds=None, label="genuine"):
+    """One signer's signature; with `seconds`, cut or repeated to that length."""
+    trace = Generated(21, 0, label, number).trace(Tablet(inertial=False))
+    if seconds is None:
+        return trace
+    laps = np.arange(int(seconds / trace.t[-1]) + 1)
+    t = (trace.t + laps[:, None] * (trace.t[-1] + 0.1)).ravel()
+    return PenTrace(
+        t[t < seconds], {name: np.tile(values, len(laps))[t < seconds] for name, values in trace.channels.items()}
+    )
+
+
+def capture(number=0, frames=80, profile=REFERENCE):
+    """80 frames of the reference profile are the reference capture."""
+    seconds = frames * profile.frame_period_s
+    words = np.concatenate(
+        list(simulate(pen(number, max(seconds - 2.5, 0.6)), profile, Scene(), number).capture.blocks(16))
+    )
+    return Capture.from_words(profile, words[np.minimum(np.arange(frames), len(words) - 1)])

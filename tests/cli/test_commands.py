@@ -1,0 +1,108 @@
+import ast
+import csv
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import MMSIGN, pen, plain_server, radar
+
+from mmsign.cli.main import main
+from mmsign.formats import write_capture, write_pen
+from mmsign.serving.store import Store
+
+LAYERS = ["formats", "operators", "models", "pipelines", "serving", "cli"]
+
+
+@pytest.fixture
+def mmsign(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    for number in range(7):
+        write_pen(Path(f"g{number}.csv"), pen(number))
+    write_pen(Path("forged.csv"), pen(0, label="skilled"))
+    Path("dot.csv").write_text("t,x,y\n0,1,1\n")
+
+    def run(line):
+        monkeypatch.setattr(sys, "argv", ["mmsign", *line.split()])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return ended.value.code, "".join(capsys.readouterr())
+
+    return run
+
+
+def check_exit_statuses(mmsign, options=""):
+    assert mmsign(f"enroll A g0.csv g1.csv g2.csv g3.csv g4.csv {options}") == (0, "A has 5 references\n")
+    tried = ["A g6.csv", "A forged.csv", "A g6.csv", "A dot.csv", "A missing.csv", "B g5.csv"]
+    results = [mmsign(f"verify {one} {options}") for one in tried]
+    assert [status for status, _ in results] == [0, 1, 1, 2, 2, 2]
+    assert not any("Traceback" in text for _, text in results)
+
+
+def test_verify_on_the_local_store(mmsign):
+    check_exit_statuses(mmsign)
+    for line in (
+        "signers show A",
+        "signers list",
+        "tenant default --follow-drift",
+        "store backup b",
+        "store rotate-key",
+        "store audit a.csv",
+    ):
+        assert mmsign(line)[0] == 0
+    assert mmsign("erase A") == (0, "5 signatures erased from the store\n")
+
+
+def test_verify_against_a_service(mmsign):
+    key = mmsign("keys create bank --role admin")[1].strip()
+    with plain_server(Store()) as url:
+        check_exit_statuses(mmsign, f"--url {url} --key {key}")
+        assert mmsign(f"keys revoke bank {key}")[0] == 0
+        assert "bad_key" in mmsign(f"verify A g5.csv --url {url} --key {key}")[1]
+
+
+def test_score_goes_on_past_bad_rows(mmsign):
+    references = "g0.csv|g1.csv|dot.csv|g2.csv|g3.csv"
+    rows = [f"{references};g6.csv;1", f"{references};forged.csv;2", f"{references};dot.csv;3", "gone.csv;g6.csv;4"]
+    Path("trials.csv").write_text("My trials\n\nReferences;Questioned;Note\n" + "\n".join(rows))
+    assert mmsign("score trials.csv --out scores.csv")[0] == 0
+    scores = list(csv.DictReader(Path("scores.csv").read_text().splitlines()))
+    assert [(row["Note"], row["accepted"], row["error"].partition(":")[0]) for row in scores] == [
+        ("1", "true", ""),
+        ("2", "false", ""),
+        ("3", "false", "single_dot"),
+        ("4", "false", "no_references"),
+    ]
+    assert float(scores[0]["score"]) > float(scores[1]["score"]) and scores[2]["score"] == ""
+
+
+def test_simulated_files_are_captures_with_a_hand(mmsign):
+    assert mmsign("simulate g0.csv out --config demo-firmware --distance 0.4")[0] == 0
+    found = json.loads(mmsign(f"inspect {next(Path('out').rglob('*.bin'))} --json")[1])
+    assert found["hand_range_m"] == pytest.approx(0.4, abs=0.06) and found["loops"] == 128
+
+
+def test_light_commands_load_neither_ray_nor_torch(mmsign):
+    write_capture(Path("a.bin"), radar(0))
+    mmsign("enroll A g0.csv g1.csv")
+    for line in ("inspect a.bin", "verify A g6.csv", "station --url http://127.0.0.1:9 --replay a.bin"):
+        traced = subprocess.run(
+            [MMSIGN[0], "-X", "importtime", *MMSIGN[1:], *line.split()], capture_output=True, text=True
+        )
+        loaded = {row.rpartition("|")[2].strip() for row in traced.stderr.splitlines()}
+        assert "mmsign.formats" in loaded and not loaded & {"ray", "torch"}
+
+
+def test_a_folder_imports_only_those_above_it():
+    for rank, layer in enumerate(LAYERS):
+        for path in (Path(__file__).parents[2] / layer).rglob("*.py"):
+            nodes = list(ast.walk(ast.parse(path.read_text())))
+            modules = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
+            modules += [name.name for node in nodes if isinstance(node, ast.Import) for name in node.names]
+            assert all(
+                module.split(".")[1] in LAYERS[: rank + 1] for module in modules if module.startswith("mmsign.")
+            ), path
+            if any(module.split(".")[0] == "ray" for module in modules):
+                assert layer == "pipelines" or path.name in ("deployment.py", "server.py"), path

@@ -1,0 +1,72 @@
+import os
+import shutil
+import subprocess
+import tempfile
+import uuid
+from pathlib import Path
+
+os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
+for name in [name for name in os.environ if name.startswith(("MMSIGN_", "RAY_ADDRESS"))]:
+    del os.environ[name]
+
+import pytest
+import sqlalchemy
+from hypothesis import HealthCheck, settings
+
+from mmsign.serving.store import Place, Store
+
+settings.register_profile(
+    "quick", max_examples=150, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.register_profile("long", settings.get_profile("quick"), max_examples=15_000, derandomize=False)
+settings.load_profile(os.environ.get("FUZZ", "quick"))
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    monkeypatch.setenv("MMSIGN_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
+@pytest.fixture(scope="session")
+def outside_data():
+    folder = Path(os.environ.get("SIGNATURE_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("the real signatures and captures are not at hand; SIGNATURE_DATA names their folder")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    programs = sorted(Path("/usr/lib/postgresql").glob("*/bin"))
+    if not programs:
+        pytest.skip("PostgreSQL is not installed")
+    user = "postgres" if os.geteuid() == 0 else None
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        if user:
+            shutil.chown(folder, user)
+
+        def run(program, *arguments):
+            command = [programs[-1] / program, "-D", f"{folder}/data", *arguments]
+            subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+
+        run("initdb", "-A", "trust", "-U", "mmsign", "-E", "UTF8", "--no-sync")
+        run("pg_ctl", "-o", f"-k {folder} -c listen_addresses= -c fsync=off -c max_connections=300", "start")
+        try:
+            yield lambda database: f"postgresql+psycopg://mmsign@/{database}?host={folder}"
+        finally:
+            run("pg_ctl", "-m", "immediate", "stop")
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def store(request, home):
+    url = ""
+    if request.param == "postgresql":
+        address, name = request.getfixturevalue("postgres"), f"t{uuid.uuid4().hex}"
+        with sqlalchemy.create_engine(
+            address("postgres"), isolation_level="AUTOCOMMIT", poolclass=sqlalchemy.NullPool
+        ).connect() as connection:
+            connection.exec_driver_sql(f"CREATE DATABASE {name}")
+        url = address(name)
+    yield (opened := Store(Place(home, url)))
+    opened.database.engine.dispose()

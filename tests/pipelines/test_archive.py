@@ -1,0 +1,126 @@
+import duckdb
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+from support import free_port, radar, refused, words
+
+from mmsign.formats import archive as shards
+from mmsign.formats.archive import Archive, ShardReader
+from mmsign.formats.feature_store import FeatureStore
+from mmsign.formats.folder import Folder
+from mmsign.pipelines import samples
+from mmsign.pipelines.features import Extraction
+from mmsign.pipelines.ingest import ingest
+from mmsign.serving.erasure import erase_signer
+
+
+def extracted(archive_place, features_place):
+    archive, store = Archive(archive_place), FeatureStore(features_place, create=True)
+    return Extraction(archive.folder, store, "cpu")(archive.catalog()[0])[0]
+
+
+@pytest.mark.parametrize("compress", [False, True])
+def test_shards_give_the_samples_back_bit_for_bit(dataset, tmp_path, monkeypatch, compress):
+    monkeypatch.setattr(shards, "CHUNK_BYTES", 300_000)
+    assert ingest(dataset, tmp_path / "archive", compress=compress).done == 8
+    archive = Archive(tmp_path / "archive")
+    item = next(item for item in archive.catalog()[0] if item.record.labels.name == "B1.bin")
+    assert len(item.chunks) > 2
+    assert np.array_equal(words(ShardReader(archive.folder, item.shard).recording(item)), words(radar(1, 1)))
+    for name in ("A0.bin", "A0.csv"):
+        query = "SELECT data FROM read_parquet(?) WHERE name = ? ORDER BY chunk"
+        rows = duckdb.execute(query, [f"{tmp_path}/archive/*.parquet", name]).fetchall()
+        assert b"".join(row[0] for row in rows) == (dataset / name).read_bytes()
+    assert pq.read_table(tmp_path / "archive").to_pandas()["name"].nunique() == 8
+
+
+def test_ingesting_again_adds_only_what_is_new_and_follows_a_corrected_label(dataset, tmp_path):
+    ingest(dataset, tmp_path / "archive")
+    (dataset / "A0.bin").touch()
+    assert (again := ingest(dataset, tmp_path / "archive")).already == 8 and not again.done
+    manifest = dataset / "manifest.csv"
+    manifest.write_text(manifest.read_text().replace("B1.csv,B,genuine", "B1.csv,B,skilled"))
+    assert ingest(dataset, tmp_path / "archive").done == 1
+    labels = [item.record.labels.label for item in Archive(tmp_path / "archive").catalog()[0]]
+    assert sorted(labels) == ["genuine"] * 7 + ["skilled"]
+
+
+def test_a_bad_file_is_set_aside_and_the_rest_go_in(dataset, tmp_path):
+    (dataset / "A0.bin").write_bytes(b"\1\2\3")
+    (dataset / "B0.csv").unlink()
+    outcome = ingest(dataset, tmp_path / "archive")
+    assert outcome.done == 6 and [fault.code for fault in outcome.set_aside] == ["no_whole_frame", "unreadable"]
+    assert "A0.bin" in (tmp_path / "archive/_set_aside.csv").read_text()
+
+
+def test_a_flipped_bit_sets_aside_one_capture(dataset, tmp_path):
+    ingest(dataset, tmp_path / "archive")
+    data = bytearray((shard := next((tmp_path / "archive").glob("*.parquet"))).read_bytes())
+    data[100_000] ^= 1
+    shard.write_bytes(data)
+    outcome = extracted(tmp_path / "archive", tmp_path / "features")
+    assert outcome.done == 7 and "checksum" in outcome.set_aside[0].reason
+
+
+def test_a_full_disk_leaves_no_part_behind(dataset, tmp_path, monkeypatch):
+    def full(_table, path, **_):
+        with open(path, "wb") as file:
+            file.write(b"PAR1")
+        raise OSError(28, "No space left on device")
+
+    ingest(dataset, tmp_path / "archive")
+    monkeypatch.setattr(pq, "write_table", full)
+    with pytest.raises(OSError, match="No space"):
+        extracted(tmp_path / "archive", tmp_path / "features")
+    assert [path.name for path in (tmp_path / "features").rglob("*") if path.is_file()] == ["_features.json"]
+
+
+def test_features_of_another_recipe_are_derived_again(dataset, tmp_path, monkeypatch):
+    ingest(dataset, tmp_path / "archive")
+    extracted(tmp_path / "archive", tmp_path / "features")
+    before = [features.track for _, features in samples.Samples(tmp_path / "features", "radar").rows()]
+    monkeypatch.setattr(samples, "RECIPE", "r2")
+    FeatureStore(tmp_path / "features").move_other_recipes_aside("r2")
+    assert not FeatureStore(tmp_path / "features").parts()
+    after = [features.track for _, features in samples.Samples(tmp_path / "features", "radar").rows()]
+    assert len(after) == 4 and all(
+        np.allclose(a, b, atol=2e-3) and not np.array_equal(a, b) for a, b in zip(before, after)
+    )
+
+
+def test_erasing_leaves_no_byte_of_the_signer(dataset, tmp_path):
+    ingest(dataset, archive := tmp_path / "archive")
+    extracted(archive, features := tmp_path / "features")
+    piece = (dataset / "A0.bin").read_bytes()[5000:5100]
+    assert [count for _, count in erase_signer("default", "A", [archive], [features], [dataset])] == [4, 4, 4]
+    assert not any(piece in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+    assert set(pq.read_table(features)["signer"].to_pylist()) == {"B"}
+    assert extracted(archive, tmp_path / "again").done == 4
+    with refused("unknown_signer"):
+        list(erase_signer("default", "A", [archive], [], []))
+
+
+def test_a_newer_archive_is_refused(dataset, tmp_path):
+    ingest(dataset, tmp_path / "archive")
+    (tmp_path / "archive/_archive.json").write_text('{"version": 2}')
+    with refused("newer_format"):
+        Archive(tmp_path / "archive")
+
+
+def test_source_archive_and_features_may_all_be_on_s3(dataset, monkeypatch):
+    from moto.server import ThreadedMotoServer
+
+    for name, value in {"ACCESS_KEY_ID": "test", "SECRET_ACCESS_KEY": "test", "EC2_METADATA_DISABLED": "true"}.items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+    (server := ThreadedMotoServer("127.0.0.1", port := free_port(), verbose=False)).start()
+    options = f"?endpoint_override=127.0.0.1:{port}&scheme=http&region=us-east-1&allow_bucket_creation=true"
+    source, archive, features = (f"s3://bucket/{name}{options}" for name in ("data", "archive", "features"))
+    try:
+        (remote := Folder.at(source)).system.create_dir("bucket")
+        for path in dataset.iterdir():
+            remote.write(path.name, path.read_bytes())
+        assert [ingest(source, archive).done for _ in range(2)] == [8, 0]
+        assert extracted(archive, features).done == 8
+        assert len(samples.Samples(features, "radar").signers()) == 2
+    finally:
+        server.stop()

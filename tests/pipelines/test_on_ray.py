@@ -1,0 +1,145 @@
+"""The pipelines and the service on one private Ray."""
+
+import json
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import httpx
+import numpy as np
+import psutil
+import pyarrow.parquet as pq
+import pytest
+from support import SMALL, free_port, pen, radar, until, words
+
+from mmsign.formats.records import Selection
+from mmsign.formats.settings import cli_text
+from mmsign.models.fitting import fit
+from mmsign.models.model import installed_model, signer_mark
+from mmsign.models.training import Training
+from mmsign.models.trials import Protocol
+from mmsign.operators.signers import generated_set
+from mmsign.pipelines.cluster import ray_running
+from mmsign.pipelines.evaluate import candidates_of, evaluate
+from mmsign.pipelines.features import build_features
+from mmsign.pipelines.ingest import ingest
+from mmsign.pipelines.jobs import map_jobs
+from mmsign.pipelines.report import write_report
+from mmsign.pipelines.samples import Samples
+from mmsign.pipelines.simulate import Recorder, motions, simulate_features
+from mmsign.pipelines.train import train
+from mmsign.serving import access, tenants
+from mmsign.serving.card_player import played
+from mmsign.serving.client import Client
+from mmsign.serving.server import Listening, serve_environment, serving
+from mmsign.serving.station import Radar, Station
+from mmsign.serving.store import Place, Store
+
+pytestmark = pytest.mark.xdist_group("ray")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def place(tmp_path_factory):
+    place = Place(tmp_path_factory.mktemp("home"))
+    with ray_running("local", serve_environment(place)):
+        yield place
+
+
+@pytest.fixture(scope="module")
+def samples(tmp_path_factory, place):
+    simulate_features(motions(generated_set(12, 6, 3, 0, 5)), folder := tmp_path_factory.mktemp("pen"), Recorder("pen"))
+    return Samples(folder)
+
+
+def own_workers(title):
+    found = []
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            found += [process] * (title in " ".join(process.cmdline()))
+    return found
+
+
+def test_features_do_only_what_is_selected_and_missing(dataset, tmp_path):
+    ingest(dataset, archive := tmp_path / "archive")
+    out = tmp_path / "features"
+    assert build_features(archive, out, selection=Selection(signer="A", since="2026-02-01")).done == 2
+    (archive / "shard-broken.parquet").write_bytes(b"PAR1")
+    rest = build_features(archive, out)
+    assert (rest.done, rest.already, [fault.name for fault in rest.set_aside]) == (6, 2, ["shard-broken.parquet"])
+    assert build_features(archive, out).done == 0
+    assert sorted(pq.read_table(out)["name"].to_pylist()) == sorted(
+        path.name for path in dataset.glob("[AB]?.[bc][is]*")
+    )
+
+
+def test_a_job_that_kills_its_worker_once_is_done_again(tmp_path):
+    def work(job):
+        if job == 1 and not (tmp_path / "died").exists():
+            (tmp_path / "died").touch()
+            os._exit(1)
+        return job
+
+    assert sorted(map_jobs(work, range(4))) == [0, 1, 2, 3]
+    assert (tmp_path / "died").exists()
+
+
+def test_two_workers_of_which_one_is_killed_train_what_one_process_does(samples, tmp_path):
+    killed, training = [], Training("maml", 48, tasks=1)
+
+    def advance(stage, done, _total):
+        if stage.startswith("training") and done >= 20 and not killed:
+            killed.append(own_workers("RayTrainWorker")[-1])
+            killed[0].kill()
+
+    ours = train(samples, training, tmp_path, workers=2, device="cpu", advance=advance)
+    alone = fit(samples.signers(), "pen", training)
+    assert killed and not list(tmp_path.glob("run-*"))
+    assert [p["loss"] for p in ours.training["curve"][1:]] == pytest.approx(
+        [p["loss"] for p in alone.training["curve"][1:]], rel=1e-2
+    )
+    assert all(
+        np.allclose(values, alone.verifier.weights[name], atol=2e-3) for name, values in ours.verifier.weights.items()
+    )
+
+
+def test_an_evaluation_tests_every_signer_once_and_never_on_a_model_that_saw_them(samples, tmp_path):
+    candidates = candidates_of({"<b>triplet": Training("triplet", 4), "installed": installed_model("pen")})
+    result = evaluate(samples, candidates, Protocol((1, 5), 1), folds=2, device="cpu")
+    scored = result.scored["<b>triplet"]
+    assert len(scored.model.seen) == 6
+    assert not {signer_mark(result.signers[index].name) for index in scored.tested} & scored.model.seen
+    write_report(result, tmp_path)
+    first = json.loads((tmp_path / "report.json").read_text())["methods"]["<b>triplet"]["results"][0]
+    assert (first["genuine_trials"], first["forgery_trials"]) == (12 * 5, 12 * 3)
+    page = (tmp_path / "report.html").read_text()
+    assert (
+        page.count("data:image/png") == 5
+        and "<b>triplet" not in page
+        and "http" not in page.replace("base64", "").split("<img")[0]
+    )
+
+
+def test_two_replicas_serve_as_one_and_outlive_a_kill(place):
+    store, listening = Store(place), Listening(port=free_port())
+    caller = access.local_caller("bank")
+    key = access.create_key(store, caller, "admin")
+    with serving(listening, place, replicas=2), Client(listening.url, key) as client:
+        with ThreadPoolExecutor(5) as pool:
+            list(pool.map(lambda number: client.enrol("A", pen(number), radar(number)), range(5)))
+        assert len(client.signer("A").references) == 10
+        tenants.publish(store, caller, installed_model("pen", "dtw"))
+        assert client.verify("A", pen(0, signer=1)).model_version.startswith("dtw")
+        tenants.roll_back(store, caller, "pen")
+        with played(radar(6)) as card:
+            assert Station(client, Radar(card, SMALL), thin=True, reconnects=False).take("A").accepted
+        raw = {"file": ("a.bin", words(radar(7)).tobytes()), "config": ("a.cfg", cli_text(SMALL))}
+        assert httpx.post(f"{listening.url}/v1/signers/A/verify", files=raw, headers=client.headers).json()["accepted"]
+        threading.Timer(0.05, until(lambda: own_workers("ServeReplica"))[0].kill).start()
+        verdicts = [
+            client.verify("A", pen(number % 3 + 6 if number < 3 else number, signer=int(number > 2)))
+            for number in range(7)
+        ]
+        assert [verdict.accepted for verdict in verdicts] == [True] * 3 + [False] * 4
+        assert sum(event.action == "verify" for event in client.audit()) == 10
+        assert 'mmsign_verdicts_total{reason="match"}' in httpx.get(f"{listening.url}/metrics").text

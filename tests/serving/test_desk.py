@@ -1,0 +1,217 @@
+"""The desk and its store, on SQLite and PostgreSQL alike."""
+
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import func, select
+from support import disguised, pen, radar, refused
+
+from mmsign.formats import PenTrace
+from mmsign.models.model import installed_model
+from mmsign.serving import access, audit, dossier, signers, tables, tenants, upkeep
+from mmsign.serving.adaptation import adapt_tenant
+from mmsign.serving.attempts import Attempt
+from mmsign.serving.desk import Desk
+from mmsign.serving.schemas import TenantChanges
+from mmsign.serving.store import Place, Store
+
+BANK, NOTARY = map(access.local_caller, ("bank", "notary"))
+BIOMETRIC = (tables.references, tables.templates, tables.history, tables.answers)
+
+
+def enrol(desk, *recordings, caller=BANK, name="A", key=None):
+    return desk.enrol(
+        caller, name, [(Attempt.of(f"file {n}", one), "genuine") for n, one in enumerate(recordings)], key
+    )
+
+
+def verify(desk, *recordings, caller=BANK, name="A", key=None):
+    return desk.verify(caller, name, lambda: [Attempt.of("file", one) for one in recordings], key)
+
+
+def counts(store):
+    with store.database.reading() as connection:
+        return [connection.scalar(select(func.count()).select_from(table)) for table in BIOMETRIC]
+
+
+@pytest.fixture
+def desk(store):
+    enrol(desk := Desk(store), *map(pen, range(5)))
+    return desk
+
+
+def test_the_migrations_make_the_tables_that_the_code_uses(store):
+    with store.database.reading() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
+
+
+def test_verdicts(desk):
+    assert verify(desk, pen(6)).accepted
+    assert [verify(desk, one).reason for one in (pen(0, label="skilled"), pen(0, signer=1))] == ["no_match"] * 2
+    assert [verify(desk, one).reason for one in (pen(0), disguised(pen(6)))] == ["replay"] * 2
+    dot = PenTrace(pen(0).t, {"x": 0 * pen(0).t, "y": 0 * pen(0).t})
+    assert verify(desk, dot).reason == "sign_again"
+    assert signers.describe_signer(desk.store, "bank", "A").failures == 4
+    assert [event.outcome for event in audit.events(desk.store, "bank", limit=2)] == ["sign_again", "replay"]
+    with refused("unknown_signer"):
+        verify(desk, pen(7), caller=NOTARY)
+
+
+def test_a_retry_gets_its_first_answer(desk):
+    first = verify(desk, pen(6), key="k")
+    assert first.accepted and verify(Desk(desk.store), pen(6), key="k") == first
+    with refused("key_reused"):
+        verify(desk, pen(0, signer=1), key="k")
+    assert enrol(desk, pen(8), key="e") == enrol(desk, pen(8), key="e")
+
+
+def test_of_two_simultaneous_copies_only_one_is_accepted(desk):
+    with ThreadPoolExecutor(4) as pool:
+        verdicts = list(pool.map(lambda _: verify(Desk(Store(desk.store.place)), pen(6)), range(4)))
+    assert sorted(verdict.reason for verdict in verdicts) == ["match", "replay", "replay", "replay"]
+
+
+def test_five_failures_delay_the_signer_on_every_replica(desk):
+    assert not any(verify(desk, pen(number, signer=1)).accepted for number in range(5))
+    for key in (None, "k"):
+        with refused("delayed"):
+            verify(Desk(desk.store), pen(6), key=key)
+    signers.lift_delay(desk.store, BANK, "A")
+    assert verify(desk, pen(6)).accepted
+
+
+def test_failures_cannot_push_an_accepted_signature_out_of_the_history(desk, monkeypatch):
+    monkeypatch.setattr(dossier, "REMEMBERED", {"accepted": 2, "rejected": 2})
+    verify(desk, pen(6))
+    for number in range(4):
+        verify(desk, pen(number, signer=1))
+    assert verify(desk, pen(6)).reason == "replay"
+    assert counts(desk.store)[2] == 5 + 1 + 2
+
+
+def test_enrolment_takes_all_or_nothing_and_names_the_culprit(desk):
+    with refused("duplicate", "file 1"):
+        enrol(desk, pen(7), disguised(pen(2)))
+    with refused("different_signature", "file 1"):
+        enrol(desk, pen(7), pen(0, signer=1))
+    assert counts(desk.store)[0] == 5
+
+
+def test_concurrent_enrolments_all_count(store):
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda number: enrol(Desk(Store(store.place)), pen(number)), range(8)))
+    assert len(signers.describe_signer(store, "bank", "A").references) == 8
+
+
+def test_an_acknowledged_enrolment_outlives_a_kill(store):
+    script = f"""
+import os, pathlib, support
+from mmsign.serving import access, attempts, desk, store
+place = store.Place(pathlib.Path({str(store.place.home)!r}), {store.place.database_url!r})
+offered = [(attempts.Attempt.of("", support.pen(0)), "genuine")]
+desk.Desk(store.Store(place)).enrol(access.local_caller("bank"), "A", offered)
+os.kill(os.getpid(), 9)
+"""
+    assert subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[1]).returncode == -9
+    assert verify(Desk(store), pen(0)).reason == "replay"
+
+
+def test_a_change_on_one_replica_holds_at_once_on_another(desk):
+    other = Desk(Store(desk.store.place))
+    assert verify(other, pen(6)).accepted
+    signers.delete_signer(desk.store, BANK, "A")
+    assert counts(desk.store) == [0] * 4
+    enrol(desk, *(pen(number, signer=1) for number in range(5)))
+    assert not verify(other, pen(7)).accepted
+
+
+def test_a_tenant_rolls_to_a_model_and_back_without_signing_again(desk):
+    enrol(desk, *map(pen, range(5)), caller=NOTARY)
+    tenants.publish(desk.store, BANK, installed_model("pen", "dtw"))
+    assert verify(desk, pen(6)).model_version.startswith("dtw")
+    assert verify(desk, pen(6), caller=NOTARY).model_version.startswith("aligned")
+    tenants.roll_back(desk.store, BANK, "pen")
+    tenants.change_tenant(desk.store, BANK, TenantChanges(threshold_shift=20))
+    assert (strict := verify(desk, pen(7))).model_version.startswith("aligned") and not strict.accepted
+
+
+def test_a_model_adapts_to_a_tenants_signers(home):
+    desk = Desk(Store())
+    for signer in range(6):
+        enrol(desk, *(pen(number, signer) for number in range(4)), name=str(signer))
+    model = adapt_tenant(desk.store, BANK, "pen")
+    assert model.version != installed_model("pen").version
+    assert (verdict := verify(desk, pen(6), name="0")).accepted and verdict.model_version == model.version
+    assert not verify(desk, pen(0, label="skilled"), name="0").accepted
+
+
+def test_drift_is_followed_only_where_asked_and_can_be_undone(desk):
+    def drifted():
+        return [one for one in signers.describe_signer(desk.store, "bank", "A").references if one.origin == "drift"]
+
+    assert verify(desk, pen(6)).accepted and not drifted()
+    tenants.change_tenant(desk.store, BANK, TenantChanges(follow_drift=True))
+    assert not verify(desk, pen(0, label="skilled")).accepted and not drifted()
+    assert all(verify(desk, pen(number)).accepted for number in (7, 8)) and drifted()
+    for one in drifted():
+        signers.remove_reference(desk.store, BANK, "A", one.id)
+    assert counts(desk.store)[0] == 5
+
+
+def test_two_sensors_get_one_verdict(desk):
+    enrol(desk, *map(radar, range(5)))
+    assert (both := verify(desk, pen(6), radar(6))).accepted and "+" in both.model_version
+    assert not verify(desk, pen(7), radar(0, signer=1)).accepted
+
+
+def test_sealed_data_opens_for_no_other_signer(desk):
+    enrol(desk, pen(0, signer=1), name="B")
+    with desk.store.database.writing() as connection:
+        ids = dict(connection.execute(select(tables.signers.c.name, tables.signers.c.id)).all())
+        assert not any(
+            b"about" in sealed for table in BIOMETRIC[:2] for sealed in connection.scalars(select(table.c.sealed))
+        )
+        connection.execute(tables.templates.delete())
+        connection.execute(
+            tables.references.update().where(tables.references.c.signer == ids["B"]).values(signer=ids["A"])
+        )
+    with refused("unavailable", "another signer"):
+        verify(Desk(desk.store), pen(1, signer=1))
+
+
+def test_a_restore_brings_back_nothing_that_was_deleted_or_revoked(desk, tmp_path):
+    store, key = desk.store, access.create_key(desk.store, BANK, "admin")
+    enrol(desk, pen(0, signer=1), name="B")
+    upkeep.back_up(store, tmp_path / "backup")
+    signers.delete_signer(store, BANK, "B")
+    access.revoke_key(store, BANK, access.authenticate(store, key).id)
+    signers.remove_reference(store, BANK, "A", signers.describe_signer(store, "bank", "A").references[0].id)
+    with refused("exists", "--replace"):
+        upkeep.restore(store, tmp_path / "backup")
+    upkeep.restore(store, tmp_path / "backup", replace=True)
+    assert [(row.id, row.references) for row in signers.list_signers(store, "bank")] == [("A", 4)]
+    assert verify(desk, pen(6)).accepted
+    with refused("bad_key"):
+        access.authenticate(store, key)
+
+
+def test_the_master_key_rotates_under_a_running_desk(desk):
+    before = desk.store.keyring.current()
+    assert upkeep.rotate_key(Store(desk.store.place), drop_old=True) == 1
+    assert before not in (desk.store.place.home / "keys/keyring.json").read_text()
+    assert verify(desk, pen(6)).accepted
+
+
+def test_a_deleted_signer_leaves_no_bytes_in_the_files(home):
+    enrol(desk := Desk(Store(Place(home))), *map(pen, range(3)))
+    with desk.store.database.reading() as connection:
+        pieces = [sealed[:40] for sealed in connection.scalars(select(tables.references.c.sealed))]
+    assert any(pieces[0] in path.read_bytes() for path in home.glob("store.db*"))
+    signers.delete_signer(desk.store, BANK, "A")
+    assert not any(piece in path.read_bytes() for path in home.glob("store.db*") for piece in pieces)
+    assert all(path.stat().st_mode & 0o077 == 0 for path in (home, home / "store.db", home / "keys/keyring.json"))

@@ -1,0 +1,112 @@
+"""Signatures, captures and servers that many tests need."""
+
+import shutil
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import contextmanager
+from functools import cache
+
+import numpy as np
+import pytest
+
+from mmsign.formats import Capture, InputError, PenTrace
+from mmsign.formats.signature import signature_bytes
+from mmsign.models.trials import group_by_signer
+from mmsign.operators import derive
+from mmsign.operators.generated import short_chirps
+from mmsign.operators.scene import Scene, simulate
+from mmsign.operators.signers import Generated, Tablet, generated_set
+
+SMALL = short_chirps(64)
+QUIET = Scene(noise_db=-15, crowd=0)
+RAISE_LOOPBACK = """
+import fcntl, os, socket, struct, sys
+fcntl.ioctl(socket.socket(), 0x8914, struct.pack("16sH14x", b"lo", 0x41))
+os.execvp(sys.argv[1], sys.argv[1:])
+"""
+MMSIGN = [sys.executable, "-c", "from mmsign.cli.main import main; main()"]
+
+
+@cache
+def pen(number, signer=0, label="genuine"):
+    return Generated(11, signer, label, number).trace(Tablet(inertial=False))
+
+
+@cache
+def radar(number, signer=0, label="genuine"):
+    capture = simulate(pen(number, signer, label), SMALL, QUIET, [number, signer, len(label)]).capture
+    return Capture.from_words(SMALL, words(capture))
+
+
+def words(capture):
+    return np.concatenate(list(capture.blocks(16)))
+
+
+def disguised(trace, noise=0.003):
+    """Rescaled, shifted and lightly noised."""
+    random, size = np.random.default_rng(0), np.ptp(trace.channels["x"])
+    moved = {axis: 1.7 * (trace.channels[axis] + random.normal(0, noise * size, len(trace.t))) + 500 for axis in "xy"}
+    return PenTrace(trace.t + 12, trace.channels | moved)
+
+
+def upload(recording):
+    return {"file": ("signature.mmsig", signature_bytes(derive(recording)[0]))}
+
+
+@cache
+def pen_signers(count, genuine=8, skilled=4, seed=12):
+    signatures = generated_set(count, genuine, skilled, 0, seed)
+    return group_by_signer(
+        (one.labels(n), derive(one.trace(Tablet(inertial=False)))[1]) for n, one in enumerate(signatures)
+    )
+
+
+@contextmanager
+def refused(code, match=None):
+    with pytest.raises(InputError, match=match) as caught:
+        yield
+    assert caught.value.code == code, caught.value
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.02)
+    return found
+
+
+@contextmanager
+def plain_server(store):
+    """The service's app on a loopback port, without Ray."""
+    import uvicorn
+
+    from mmsign.serving.api import build_api
+    from mmsign.serving.desk import Desk
+    from mmsign.serving.front import Front
+
+    server = uvicorn.Server(uvicorn.Config(Front(build_api(Desk(store))), port=free_port(), log_level="error"))
+    (thread := threading.Thread(target=server.run)).start()
+    try:
+        until(lambda: server.started)
+        yield f"http://127.0.0.1:{server.config.port}"
+    finally:
+        server.should_exit = True
+        thread.join()
+
+
+def in_own_network(command):
+    """The command, in a network namespace that has only loopback."""
+    prefix = ["unshare", "--net", "--map-root-user"]
+    for usable in (prefix[:2], prefix) if shutil.which("unshare") else ():
+        if subprocess.run([*usable, "true"], capture_output=True).returncode == 0:
+            return [*usable, sys.executable, "-c", RAISE_LOOPBACK, *map(str, command)]
+    pytest.skip("network namespaces are not available")

@@ -1,5 +1,6 @@
 """File to features on one core; and on a GPU, from host and from device memory."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 
@@ -11,6 +12,8 @@ from benchmarks.timing import heading, median, ms, row
 from mmsign.formats import Capture, read_capture, write_capture
 from mmsign.operators import FrontEnd, extract
 from mmsign.operators.device import why_no_gpu
+from mmsign.operators.doppler import time_velocity_map
+from mmsign.operators.front_end import gate_capture
 
 SHAPES = [
     (256, 4, 255, 80),
@@ -87,30 +90,40 @@ def run(scratch):
 def on_gpu(path):
     import cupy
 
+    name = cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
+    heading(f"Front end on {name}", "capture", "work", "baseline", "one at a time", "sustained, three streams")
+    for label, profile in (("reference", REFERENCE), ("200 x 4 x 201", shaped(200, 4, 201))):
+        _one_shape(label, profile, path, cupy)
+
+
+def _one_shape(label, profile, path, cupy):
     from mmsign.operators.range_cuda import pinned_frames
 
+    def own_stream():
+        cupy.cuda.Stream(non_blocking=True).use()
+
+    def finished(work):
+        work()
+        cupy.cuda.get_current_stream().synchronize()
+
     def timed(work):
-        return median(lambda: (work(), cupy.cuda.Device().synchronize()), 21)
+        with ThreadPoolExecutor(3, initializer=own_stream) as pool:
+            sustained = median(lambda: list(pool.map(finished, [work] * 30)), 3) / 30
+        return median(lambda: finished(work), 21), sustained
 
-    name = cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
-    heading(f"Front end on {name}", "capture", "work", "mmsign", "baseline", "", "ratio")
-    for label, profile in (("reference", REFERENCE), ("200 x 4 x 201", shaped(200, 4, 201))):
-        write_capture(path, made := capture(profile=profile))
-        pinned = pinned_frames((80, profile.loops, profile.loop_words))
-        pinned[:] = next(made.blocks(80))
-        resident, front_end = cupy.asarray(pinned), FrontEnd(profile, "cuda")
-        copy = ("pinned copy alone", timed(lambda: resident.set(pinned)))  # noqa: B023
-        plain = ("plain CuPy, map only", timed(lambda: plain_map(resident, profile, cupy).get()))  # noqa: B023
-        for work, argument, (baseline, theirs), step in (
-            ("pinned memory to gated samples", pinned, copy, front_end.push),
-            ("pinned memory to all features", Capture.from_words(profile, pinned), copy, _features),
-            ("file to all features", path, copy, lambda file: _features(read_capture(file))),
-            ("resident to gated samples", resident, plain, front_end.push),
-            ("resident to all features", replace(made, blocks=lambda _, held=resident: [held]), plain, _features),
-        ):
-            ours = timed(lambda step=step, argument=argument: list(step(argument)))
-            row(label, work, ms(ours), baseline, ms(theirs), f"{theirs / ours:.2f}x")
-
-
-def _features(recording):
-    return [extract(recording, "cuda")]
+    write_capture(path, made := capture(profile=profile))
+    pinned = pinned_frames((80, profile.loops, profile.loop_words))
+    pinned[:] = next(made.blocks(80))
+    resident = cupy.asarray(pinned)
+    on_host, on_device = Capture.from_words(profile, pinned), replace(made, blocks=lambda _: [resident])
+    copy = ("pinned copy", timed(lambda: resident.set(pinned)))
+    plain = ("plain CuPy's map", timed(lambda: plain_map(resident, profile, cupy).get()))
+    for name, work, (baseline, theirs) in (
+        ("pinned memory to gated samples", lambda: list(FrontEnd(profile, "cuda").push(pinned)), copy),
+        ("pinned memory to all features", lambda: extract(on_host, "cuda"), copy),
+        ("file to all features", lambda: extract(read_capture(path), "cuda"), copy),
+        ("resident to gated samples", lambda: list(FrontEnd(profile, "cuda").push(resident)), plain),
+        ("resident to the map", lambda: time_velocity_map(gate_capture(on_device, "cuda")), plain),
+        ("resident to all features", lambda: extract(on_device, "cuda"), plain),
+    ):
+        row(label, name, baseline, *(f"{ms(a)} against {ms(b)}: {b / a:.2f}x" for a, b in zip(timed(work), theirs)))

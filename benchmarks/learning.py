@@ -33,7 +33,7 @@ def meta_gradient(signers, device, tasks):
             torch.autograd.grad(loss, list(learner.weights.values()))
         return loss.item()
 
-    ours, theirs = median(lambda: learner.gradient(0)[0].item(), 11), median(looped, 5)
+    ours, theirs = median(lambda: learner.gradient(0)[0].item(), 11), median(looped, 3)
     row(device, tasks, ms(ours), ms(theirs), f"{theirs / ours:.1f}x")
 
 
@@ -51,5 +51,5 @@ def run(_scratch):
     )
     heading("One second-order meta-gradient", "device", "tasks", "batched", "loop over tasks", "ratio")
     for device in ["cpu"] + ["cuda"] * torch.cuda.is_available():
-        for tasks in (4, 12, 120):
+        for tasks in (4, 12, 48):
             meta_gradient(signers, device, tasks)

@@ -19,7 +19,7 @@ from mmsign.operators.warping import warp_path
 
 SIGNERS_EACH = 4
 SHARPNESS = 8.0
-JUDGED_SIGNERS = 400
+JUDGED_SIGNERS = 300
 
 
 class AlignedLearner(Learner):

@@ -43,7 +43,7 @@ class Learner(ABC):
         self.banks: dict[int, Bank] = {}
         self.inputs: list[NDArray[np.float32]] = []
         for group, signers in self.groups.items():
-            self.banks[group] = Bank(signers, first=len(self.inputs))
+            self.banks[group] = Bank(sorted(signers, key=lambda signer: signer.name), first=len(self.inputs))
             self.inputs += [self.model_input(sample.features) for sample in self.banks[group].samples]
 
     @abstractmethod

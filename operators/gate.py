@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from mmsign.formats.signature import GatedSamples
 from mmsign.operators.device import array_module
+from mmsign.operators.lanes import kernel
 from mmsign.operators.range_plan import FARTHEST_HAND_M, LOST, RangeBlock, RangePlan
 
 WINDOW_HALF = 1
@@ -39,43 +40,52 @@ class Gate:
 
     def __init__(self, plan: RangePlan) -> None:
         self._plan = plan
-        self._centres = (plan.gate_half, plan.bins - 1 - plan.gate_half)
-        self._centre = int(np.clip(round(0.3 / plan.bin_m), *self._centres))
-        self._held = False
+        self._state = np.array(
+            [np.clip(round(0.3 / plan.bin_m), plan.gate_half, plan.bins - 1 - plan.gate_half), 0], np.intp
+        )
 
     def __call__(self, block: RangeBlock) -> GatedBlock:
         plan, frames = self._plan, len(block.votes)
-        bins = np.arange(plan.bins)
-        cells = (block.votes + np.arange(2, frames * (plan.bins + 2), plan.bins + 2)[:, None]).ravel()
-        counts = np.bincount(cells, minlength=frames * (plan.bins + 2)).reshape(frames, -1)[:, 2:]
+        distances_m = np.arange(plan.bins) * plan.bin_m
         fast = np.abs(block.turns) * (plan.profile.max_velocity_m_per_s / np.pi) > FASTER_THAN_TORSO_M_PER_S
-        counts *= (bins * plan.bin_m <= FARTHEST_HAND_M) & (fast | (bins * plan.bin_m <= CLEAR_OF_TORSO_M))
-        running = counts.cumsum(axis=1)
-        found = running[:, -1] >= VOTES_FOR_A_HAND * plan.profile.loops
-        medians = (2 * running >= running[:, -1:]).argmax(axis=1)
-        slack = plan.gate_half - WINDOW_HALF
-        centres = np.empty(frames, np.intp)
-        for frame, (median, is_found) in enumerate(zip(medians.tolist(), found.tolist())):
-            if is_found and (not self._held or abs(median - self._centre) > slack):
-                self._centre, self._held = min(max(median, self._centres[0]), self._centres[1]), True
-            centres[frame] = self._centre
-        counts *= found[:, None] & (np.abs(bins - centres[:, None]) <= max(slack, 1))
-        voted = counts > 0
-        any_voted = np.any(voted, axis=1, keepdims=True)
-        spans = np.stack([voted.argmax(axis=1), plan.bins - 1 - voted[:, ::-1].argmax(axis=1)], axis=1)
+        may_be_hand = (distances_m <= FARTHEST_HAND_M) & (fast | (distances_m <= CLEAR_OF_TORSO_M))
+        centres, seen, windows = _follow(block.votes, may_be_hand, plan.gate_half, self._state)
         xp = array_module(block.near)
         samples = xp.empty((frames, plan.profile.channels, 2 * plan.gate_half + 1, plan.profile.loops), np.complex64)
         for run in _runs(centres):
             first = centres[run.start] - plan.gate_half
             samples[run] = block.near[run, :, first : first + samples.shape[2]]
-        return GatedBlock(
-            samples,
-            centres,
-            np.where(any_voted[:, 0], counts @ bins / np.maximum(counts.sum(axis=1), 1), np.nan),
-            np.where(any_voted, spans, centres[:, None]),
-            block.votes == LOST,
-            block.clipped,
-        )
+        return GatedBlock(samples, centres, seen, windows, block.votes == LOST, block.clipped)
+
+
+@kernel
+def _follow(
+    votes: NDArray[np.int16], may_be_hand: NDArray[np.bool_], gate_half: int, state: NDArray[np.intp]
+) -> tuple[NDArray[np.intp], NDArray[np.float64], NDArray[np.intp]]:
+    """Each frame's centre, sighting and window. `state` is the gate's centre, and whether a hand has put it there."""
+    frames, bins = may_be_hand.shape
+    centres, seen, windows = np.empty(frames, np.intp), np.full(frames, np.nan), np.empty((frames, 2), np.intp)
+    counts, slack = np.empty(bins, np.intp), gate_half - WINDOW_HALF
+    for frame in range(frames):
+        counts[:] = 0
+        for vote in votes[frame]:
+            if vote >= 0 and may_be_hand[frame, vote]:
+                counts[vote] += 1
+        total, median, below = counts.sum(), 0, counts[0]
+        while 2 * below < total:
+            median += 1
+            below += counts[median]
+        is_found = total >= VOTES_FOR_A_HAND * votes.shape[1]
+        if is_found and (not state[1] or abs(median - state[0]) > slack):
+            state[0], state[1] = min(max(median, gate_half), bins - 1 - gate_half), 1
+        centres[frame] = windows[frame, 0] = windows[frame, 1] = state[0]
+        weight = moment = 0
+        for k in range(bins if is_found else 0):
+            if counts[k] and abs(k - state[0]) <= max(slack, 1):
+                windows[frame, 0], windows[frame, 1] = windows[frame, 0] if weight else k, k
+                weight, moment = weight + counts[k], moment + k * counts[k]
+                seen[frame] = moment / weight
+    return centres, seen, windows
 
 
 def assemble(plan: RangePlan, blocks: Sequence[GatedBlock]) -> GatedSamples:

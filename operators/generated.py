@@ -31,15 +31,15 @@ def varied_recording(signature: Generated, sensor: Sensor) -> Recording:
         return signature.trace(Tablet.drawn(random))
     loops, fill = int(random.choice([64, 96, 128])), random.choice([0.97, 0.97, 0.85, 0.6])
     profile = replace(short_chirps(loops, fill), rx_mask=int(random.choice([15, 15, 15, 3])))
-    # Fewer samples average less noise away, so each starts with less.
-    scene = Scene(
-        size_m=random.uniform(0.03, 0.06),
-        distance_m=random.uniform(0.22, 0.4),
-        crowd=0,
-        noise_db=random.uniform(-21, -13),
+    trace = signature.trace(Tablet(inertial=False))
+    # A radar sees a signature's height, and generated ones are flatter than most real ones.
+    size_m = np.clip(
+        random.uniform(0.012, 0.03) * np.ptp(trace.channels["x"]) / np.ptp(trace.channels["y"]), 0.03, 0.15
     )
+    # Fewer samples average less noise away, so each starts with less.
+    scene = Scene(float(size_m), random.uniform(0.22, 0.4), crowd=0, noise_db=random.uniform(-21, -13))
     seed = [signature.seed, signature.signer, len(signature.label), signature.number]
-    return simulate(signature.trace(Tablet(inertial=False)), profile, scene, seed).capture
+    return simulate(trace, profile, scene, seed).capture
 
 
 def usable_features(signature: Generated, sensor: Sensor) -> Features | None:

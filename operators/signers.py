@@ -185,13 +185,13 @@ def _forge(plan: _Plan, random: Random, saw_it_made: bool) -> tuple[_Plan, float
     """A skilled forger keeps the shape, which dictates some of the timing; an imitative one has most of it."""
     count = len(plan.steps)
     own = _own_timing(plan.steps, plan.in_air, random)
-    copied = random.uniform(0.5, 0.9) if saw_it_made else random.uniform(0, 0.6)
-    slower = max(random.normal(0.1, 0.17) if saw_it_made else random.normal(0.18, 0.22), -0.3)
+    copied = random.uniform(0.4, 0.85) if saw_it_made else random.uniform(0, 0.5)
+    slower = max(random.normal(0.1, 0.17) if saw_it_made else random.normal(0.23, 0.22), -0.3)
     rhythm = plan.seconds**copied * (own * plan.seconds.sum() / own.sum()) ** (1 - copied)
     in_air = plan.in_air.copy()
     in_air[1:-1] ^= random.random(count - 2) < np.where(plan.in_air[1:-1], 0.08, 0.015)
     forged = replace(
-        _reshaped(plan, random, random.uniform(1.2, 2.6)),
+        _reshaped(plan, random, random.uniform(1.0, 2.4) if saw_it_made else random.uniform(1.5, 2.85)),
         seconds=rhythm * np.exp(slower * np.where(in_air, 1.4, 1) + max(slower, 0.1) * 0.3 * _wander(count, random)),
         in_air=in_air,
         # How strokes swell and blend is a habit of the hand, which the ink hardly shows.

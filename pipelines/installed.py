@@ -14,8 +14,10 @@ from mmsign.pipelines.simulate import Recorder, motions, simulate_features
 from mmsign.pipelines.train import train
 
 SEED = 500
-SIGNERS: dict[Sensor, int] = {"pen": 600, "radar": 320}
-STEPS = 400
+SIGNERS: dict[Sensor, int] = {"pen": 480, "radar": 280}
+FALSE_ACCEPT_RATES: dict[Sensor, float] = {"pen": 0.02, "radar": 0.01}
+"""Seen by radar, real forgers pass about twice as often as generated ones."""
+STEPS = 320
 """Longer training fits generated signers better, and real ones no better."""
 
 
@@ -24,10 +26,10 @@ def build_installed(folder: Path, advance: Advance = silent) -> None:
         for sensor, count in SIGNERS.items():
             features = Path(scratch) / sensor
             simulate_features(
-                motions(generated_set(count, 14, 7, 1, SEED)), features, Recorder(sensor, varied=True), advance=advance
+                motions(generated_set(count, 13, 7, 3, SEED)), features, Recorder(sensor, varied=True), advance=advance
             )
             for method in INSTALLED_METHODS:
-                training = Training(method, STEPS, from_scratch=True)
+                training = Training(method, STEPS, from_scratch=True, false_accept_rate=FALSE_ACCEPT_RATES[sensor])
                 model = train(
                     Samples(features), training, scratch, workers=min(cores(), 2), device="cpu", advance=advance
                 )

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from mmsign.models.optimising import Point
 
 MOST_FAILURES = 3
-MOST_JUDGED = 400
+MOST_JUDGED = 300
 STATE = "state.safetensors"
 
 

@@ -18,6 +18,9 @@ from mmsign.serving.templates import MODELS_HELD
 from mmsign.serving.tenants import published_model
 from mmsign.serving.warm_up import warm_up
 
+SERVING_NODES = "serving"
+"""The Ray resource that marks the nodes set aside for replicas, where a cluster has any."""
+
 
 @serve.ingress()
 class Verifier:
@@ -53,7 +56,7 @@ def application(arguments: dict[str, Any]) -> serve.Application:
         },
         health_check_period_s=5,
         graceful_shutdown_wait_loop_s=0.2,
-        ray_actor_options={"num_cpus": 1},
+        ray_actor_options={"num_cpus": 1, "resources": {SERVING_NODES: 0.01} if arguments.get("pinned") else {}},
         # An access log would hold signers' names.
         logging_config={"enable_access_log": False, "log_level": "WARNING"},
     ).bind()

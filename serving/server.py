@@ -80,7 +80,7 @@ def serving(
         import ray
         from ray import serve
 
-        from mmsign.serving.deployment import application
+        from mmsign.serving.deployment import SERVING_NODES, application
 
         if is_own_cluster() and replicas > ray.cluster_resources()["CPU"]:
             raise InputError("bad_setting", f"this machine has room for {ray.cluster_resources()['CPU']:.0f} replicas")
@@ -95,7 +95,8 @@ def serving(
         )
         try:
             most = max_replicas or (cores() if is_own_cluster() else 64)
-            serve.run(application({"replicas": replicas, "max_replicas": most}), name="mmsign")
+            pinned = SERVING_NODES in ray.cluster_resources()
+            serve.run(application({"replicas": replicas, "max_replicas": most, "pinned": pinned}), name="mmsign")
             yield
         finally:
             if not is_own_cluster():

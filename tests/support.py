@@ -47,7 +47,7 @@ def words(capture):
 
 def disguised(trace, noise=0.003):
     """Rescaled, shifted and lightly noised."""
-    random, size = np.random.default_rng(0), np.ptp(trace.channels["x"])
+    random, size = np.random.default_rng(0), np.nanmax(trace.channels["x"]) - np.nanmin(trace.channels["x"])
     moved = {axis: 1.7 * (trace.channels[axis] + random.normal(0, noise * size, len(trace.t))) + 500 for axis in "xy"}
     return PenTrace(trace.t + 12, trace.channels | moved)
 

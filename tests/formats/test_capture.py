@@ -102,7 +102,7 @@ def test_lost_packets_are_measured_and_are_not_motion():
         still[packet * 728 : (packet + 1) * 728] = 0
     gated = extract(Capture.from_words(SMALL, still)).gated
     assert gated.hand_range_m is None
-    assert 0.08 < gated.lost_share < 0.16
+    assert 1 / 31 < gated.lost_share < 2 / 31
 
 
 def test_a_cut_last_frame_is_dropped_with_a_message(tmp_path):

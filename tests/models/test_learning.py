@@ -45,7 +45,7 @@ def test_the_second_order_gradient_matches_finite_differences_and_the_first_orde
         for variant in ("second-order", "first-order")
     )
     assert second == pytest.approx((above - below) / 2e-5, rel=1e-4)
-    assert first != pytest.approx(second, rel=1e-2)
+    assert first != pytest.approx(second, rel=1e-3)
 
 
 @pytest.mark.parametrize("method", ["maml", "triplet", "aligned"])

@@ -1,0 +1,35 @@
+"""Checks the cluster files against Ray's own schemas, offline."""
+
+import json
+from importlib.metadata import distribution
+from pathlib import Path
+
+import jsonschema
+import yaml
+
+from mmsign.serving.server import SERVE_ENVIRONMENT
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_the_launchers_file_is_valid_and_opens_no_port_to_the_world():
+    cluster = yaml.safe_load((ROOT / "cluster.yaml").read_text())
+    jsonschema.validate(
+        cluster, json.loads(distribution("ray").locate_file("ray/autoscaler/ray-schema.json").read_text())
+    )
+    rules = cluster["provider"]["security_group"]["IpPermissions"]
+    assert cluster["auth_mode"] == "token" and all(
+        one["CidrIp"].startswith("10.") for rule in rules for one in rule["IpRanges"]
+    )
+
+
+def test_the_rayservice_names_our_application_and_its_image_bounds_the_proxy():
+    from ray._common.utils import import_attr
+    from ray.serve import Application
+    from ray.serve.schema import ServeDeploySchema
+
+    service = next(yaml.safe_load_all((ROOT / "deploy/rayservice.yaml").read_text()))
+    (application,) = ServeDeploySchema(**yaml.safe_load(service["spec"]["serveConfigV2"])).applications
+    assert isinstance(import_attr(application.import_path)(application.args), Application)
+    name = "RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH"
+    assert f"{name}={SERVE_ENVIRONMENT[name]}" in (ROOT / "deploy/Dockerfile").read_text()

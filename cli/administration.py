@@ -143,7 +143,7 @@ def tenant_settings(
 
 @store.command()
 def backup(file: Path) -> None:
-    """Copy the store, also while it serves. The keys folder is not included: keep it apart."""
+    """Copy the store, also while it serves. The keys folder is not included: mirror it apart."""
     from mmsign.serving import upkeep
 
     upkeep.back_up(_opened("default")[0], file)
@@ -153,10 +153,12 @@ def backup(file: Path) -> None:
 def restore(
     file: Path, replace: Annotated[bool, Option("--replace", help="Discard what the store holds.")] = False
 ) -> None:
-    """Restore a backup. What was deleted since stays deleted."""
+    """Restore a backup. With an up-to-date keys folder, what was deleted since stays deleted."""
     from mmsign.serving import upkeep
 
-    upkeep.restore(_opened("default")[0], file, replace=replace)
+    upkeep.restore(opened := _opened("default")[0], file, replace=replace)
+    listed = len(opened.keyring.deletions())
+    print(f"restored, without the {listed} deletions in keys/deletions; redo any that came after that file was copied")
 
 
 @store.command("rotate-key")

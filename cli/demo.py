@@ -77,16 +77,16 @@ def _run(scratch: Path, out: Path, signers: int, steps: int, advance: "Advance")
             label: [signed(label, n + 10 * (label == "skilled"))[0] for n in range(REFERENCES)]
             for label in ("genuine", "skilled")
         }
+        keys = {name: access.create_key(state, access.local_caller(name), "admin") for name in ("MAML", "default")}
         tenants.publish(state, access.local_caller("MAML"), paper)
         rows = []
         advance("serving", 0, 1)
         with server.serving(listening, state.place):
-            for tenant in ("MAML", "default"):
-                with client.Client(
-                    listening.url, access.create_key(state, access.local_caller(tenant), "admin")
-                ) as desk:
-                    for label in ("genuine", "skilled")[: 1 + (tenant == "MAML")]:
-                        desk.enrol("new signer", *references[label], label=label)
+            for tenant, key in keys.items():
+                with client.Client(listening.url, key) as desk:
+                    desk.enrol(
+                        "new signer", *references["genuine"], forgeries=references["skilled"] * (tenant == "MAML")
+                    )
                     for name, (signature, _) in [*asked.items(), ("the first, replayed", asked["genuine"])]:
                         verdict = desk.verify("new signer", signature)
                         word = "accepted" if verdict.accepted else f"rejected ({verdict.reason})"

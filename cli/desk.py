@@ -64,8 +64,9 @@ def enroll(
     if url:
         from mmsign.serving.client import Client
 
-        client = Client(url, key, authority=authority)
-        *_, enrolled = (client.enrol(signer, *named, label=label) for label, named in recordings.items() if named)
+        enrolled = Client(url, key, authority=authority).enrol(
+            signer, *recordings["genuine"], forgeries=recordings["skilled"]
+        )
     else:
         from mmsign.serving.access import local_caller
         from mmsign.serving.attempts import Attempt

@@ -57,6 +57,7 @@ def print_fields(fields: dict[str, Any]) -> None:
 
 def finish(outcome: "Outcome", verb: str) -> None:
     parts = [f"{outcome.done:,} {verb}"] + [f"{outcome.already:,} already there"] * bool(outcome.already)
+    parts += [f"{outcome.replaced:,} replaced under corrected labels or settings"] * bool(outcome.replaced)
     parts += [f"{outcome.poor:,} without a usable signature"] * bool(outcome.poor)
     print(", ".join(parts + [f"{len(outcome.set_aside):,} set aside"] * bool(outcome.set_aside)))
     for fault in outcome.set_aside[:LISTED]:

@@ -105,10 +105,10 @@ def check(
 
     samples = Samples(features, sensor)
     with progress() as advance:
-        findings = check_signers(samples.signers(), ModelChoice(model)(samples.sensor), advance)
+        findings = check_signers(signers := samples.signers(), ModelChoice(model)(samples.sensor), advance)
     if findings:
         print_table(Finding._fields, findings)
-    print(f"{len(findings):,} findings in {len(samples.labels()):,} signatures")
+    print(f"{len(findings):,} findings in {sum(len(one.every()) for one in signers):,} labelled signatures")
     if out:
         write_table(out, Finding._fields, findings)
 
@@ -126,8 +126,8 @@ def rescore(
     sensor: WhichSensor = None,
 ) -> None:
     """Score an archive's features under a new model, and list the verdicts that change."""
+    from mmsign.formats.dataset import DEFAULT_TENANT
     from mmsign.formats.errors import InputError
-    from mmsign.formats.records import DEFAULT_TENANT
     from mmsign.formats.tables import write_table
     from mmsign.models.model import ModelChoice
     from mmsign.pipelines import rescore as rescoring

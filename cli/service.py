@@ -28,7 +28,7 @@ def serve(
     address: Address = None,
 ) -> None:
     """Run the verification service and its console."""
-    from mmsign.formats.records import DEFAULT_TENANT
+    from mmsign.formats.dataset import DEFAULT_TENANT
     from mmsign.serving import access
     from mmsign.serving.server import Listening, serving
     from mmsign.serving.store import Store

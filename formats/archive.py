@@ -94,19 +94,28 @@ class Archive:
 
     def remove(self, doomed: Callable[[Record], bool]) -> int:
         """Rewrites each shard that holds such a record, without it. Returns how many went."""
-        removed = 0
+        removed, damage = 0, []
         for shard in self._shards():
-            reader = ShardReader(self.folder, shard)
-            items = reader.catalog()
-            if len(kept := [item for item in items if not doomed(item.record)]) < len(items):
-                with self.new_shard(reader.is_compressed, shard) as writer:
-                    for item in kept:
-                        # Damage is carried over with its checksum, so it neither passes for sound nor stops an erasure.
-                        chunks = [(reader.chunk(*chunk[:3]), chunk[3]) for chunk in item.chunks]
-                        writer.add(item.record, item.stamp, item.settings, chunks)
-                removed += len(items) - len(kept)
+            try:
+                removed += self._remove_from(shard, doomed)
+            except InputError as error:
+                damage.append(error.message)
         self.folder.clear_drafts()
+        if damage:
+            raise InputError(
+                "damaged", f"all other shards are done, but {'; '.join(damage)}; delete what cannot be read"
+            )
         return removed
+
+    def _remove_from(self, shard: str, doomed: Callable[[Record], bool]) -> int:
+        items = (reader := ShardReader(self.folder, shard)).catalog()
+        if len(kept := [item for item in items if not doomed(item.record)]) < len(items):
+            with self.new_shard(reader.is_compressed, shard) as writer:
+                for item in kept:
+                    # Damage is carried over with its checksum, so it neither passes for sound nor stops an erasure.
+                    chunks = [(reader.chunk(*chunk[:3]), chunk[3]) for chunk in item.chunks]
+                    writer.add(item.record, item.stamp, item.settings, chunks)
+        return len(items) - len(kept)
 
     def _shards(self) -> list[str]:
         return [name for name in self.folder.files() if name.endswith(".parquet") and name[0] not in "_."]
@@ -190,7 +199,8 @@ class ShardReader:
     def checked(self, item: Archived) -> Iterator[pa.Buffer]:
         for group, row, size, checksum in item.chunks:
             if xxh3_64_hexdigest(chunk := self.chunk(group, row, size)) != checksum:
-                raise InputError("damaged", f"its bytes in {self._shard} fail their checksum")
+                remedy = "move that shard away, and ingest its sources again"
+                raise InputError("damaged", f"its bytes in {self._shard} fail their checksum; {remedy}")
             yield chunk
 
     def chunk(self, group: int, row: int, size: int) -> pa.Buffer:

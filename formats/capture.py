@@ -3,14 +3,13 @@
 import json
 import mmap
 import os
-import re
 import tempfile
-import time
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import IO
 
@@ -22,9 +21,9 @@ from mmsign.formats.errors import InputError
 from mmsign.formats.plausibility import check_samples, refuse_other_formats
 from mmsign.formats.profile import RadarProfile
 from mmsign.formats.settings import LUA, SETTINGS_ENDINGS, cli_text, read_profile
+from mmsign.formats.siblings import SPLIT_NAME, siblings
 
 CAPTURE_ENDINGS = (".bin", ".pcap", ".pcapng", ".raw")
-SPLIT_NAME = re.compile(r"(?P<stem>.*)_Raw_(?P<number>\d+)", re.IGNORECASE)
 
 Frames = NDArray[np.int16]
 """[frame, loop, word], in the order that the card sent them."""
@@ -95,12 +94,7 @@ def split_parts(path: Path) -> list[Path]:
     named = SPLIT_NAME.fullmatch(path.stem)
     if not named or not path.exists():
         return [path]
-    parts = {
-        int(match["number"]): sibling
-        for sibling in path.parent.iterdir()
-        if sibling.suffix == path.suffix and (match := SPLIT_NAME.fullmatch(sibling.stem))
-        if match["stem"] == named["stem"]
-    }
+    parts = siblings(path.parent).parts.get((named["stem"], path.suffix), {})
     if missing := [number for number in range(len(parts)) if number not in parts]:
         raise InputError(
             "missing_part", f"{named['stem']}_Raw_{missing[0]}{path.suffix} is missing from this recording"
@@ -112,20 +106,20 @@ def find_settings(path: Path) -> Path:
     """The settings file of the same stem beside a capture, else the folder's only one."""
     named = SPLIT_NAME.fullmatch(path.stem)
     stems = (path.stem, named["stem"]) if named else (path.stem,)
-    # The usual case needs no listing, which would cost a large folder its size for every capture.
     if (beside := path.with_suffix(".cfg")).is_file():
         return beside
-    names = {sibling.name.lower(): sibling for sibling in sorted(path.parent.iterdir()) if sibling.name[0] != "."}
+    listing = siblings(path.parent)
+    names = listing.settings
     for name in (f"{stem}{ending}".lower() for stem in stems for ending in SETTINGS_ENDINGS):
         if name in names:
             return names[name]
-    found = [sibling for name, sibling in names.items() if name.endswith(SETTINGS_ENDINGS)]
+    found = list(islice(names.values(), 4))
     if len(found) == 1:
         return found[0]
     if found:
-        listed = ", ".join(sibling.name for sibling in found[:4])
+        listed = ", ".join(sibling.name for sibling in found)
         raise InputError("no_settings", f"{path.name}: several settings files could apply ({listed}); use --config")
-    if any(name.endswith(".lua") for name in names):
+    if listing.has_lua:
         raise InputError("undecodable", f"{path.name}: {LUA}")
     raise InputError(
         "no_settings",
@@ -137,9 +131,7 @@ def _with_capture_tool(profile: RadarProfile, path: Path, *, settled: bool) -> R
     """Applies what TI's capture tool did to the words, if its JSON lies beside the capture."""
     stem = named["stem"] if (named := SPLIT_NAME.fullmatch(path.stem)) else path.stem
     every, own = set(), set()
-    changed_ns = path.parent.stat().st_mtime_ns
-    # A folder's clock is coarse, so a listing is only trusted once the folder has been quiet.
-    for candidate in _json_files(path.parent, changed_ns, time.time_ns() if time.time_ns() - changed_ns < 2e9 else 0):
+    for candidate in siblings(path.parent).json:
         with candidate.open(encoding="utf-8-sig", errors="replace") as file:
             text = file.read(1 << 16)
         if '"DCA1000Config"' not in text:
@@ -160,12 +152,6 @@ def _with_capture_tool(profile: RadarProfile, path: Path, *, settled: bool) -> R
         raise InputError("no_settings", f"{path.name}: the capture tool's JSON files disagree; use --layout")
     reordered, toggled = choices.pop() if len(choices) == 1 else (False, False)
     return replace(profile, reordered=reordered, msb_toggled=toggled and reordered)
-
-
-@lru_cache(maxsize=8)
-def _json_files(folder: Path, *_changed: int) -> list[Path]:
-    """Listed once for a folder, or a large one would cost its size for every capture."""
-    return list(folder.glob("*.[jJ][sS][oO][nN]"))
 
 
 class _Stream:

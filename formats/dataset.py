@@ -3,23 +3,29 @@
 import re
 import zipfile
 import zlib
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from functools import lru_cache
+from itertools import pairwise
 from pathlib import Path, PurePosixPath
 
-from mmsign.formats.capture import CAPTURE_ENDINGS, SPLIT_NAME
+from mmsign.formats.capture import CAPTURE_ENDINGS
 from mmsign.formats.errors import InputError
+from mmsign.formats.pen import PenTrace
 from mmsign.formats.pen_files import MAX_PEN_BYTES
 from mmsign.formats.recording import Recording, parse_recording, read_recording
+from mmsign.formats.siblings import SPLIT_NAME
 from mmsign.formats.signature import SIGNATURE_ENDING
 from mmsign.formats.tables import decode_text, parse_table, table_text, unguarded
 
 LABELS = ("genuine", "skilled", "imitative")
 UNLABELLED = "unlabelled"
 """Claimed for a signer, but nobody knows the truth. It can be scored, never trained or measured on."""
+DEFAULT_TENANT = "default"
+"""Whose a signature is when its data set names no tenant."""
 MANIFEST = "manifest.csv"
 SVC_NAME = re.compile(r"U(\d+)S(\d+)\.TXT", re.IGNORECASE)
-ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 LOOSE_ENDINGS = (*CAPTURE_ENDINGS, SIGNATURE_ENDING, ".csv", ".iso", ".sdi")
 TRUE_WORDS = ("true", "yes", "1")
 
@@ -122,8 +128,8 @@ def _from_manifest(path: Path) -> list[Entry]:
     entries = []
     for position, line in enumerate(table.lines):
         row = {name: unguarded(column[position]) for name, column in table.columns.items()}
-        if not row["path"] or not row["signer"]:
-            raise InputError("bad_manifest", f"{path.name}, line {line}: path and signer must both be given")
+        if not row["path"] or not row["signer"] or "\0" in row["path"]:
+            raise InputError("bad_manifest", f"{path.name}, line {line}: a usable path and a signer must both be given")
         if (label := row["label"].lower()) not in (*LABELS, UNLABELLED):
             raise InputError(
                 "bad_manifest", f"{path.name}, line {line}: the label {row['label']!r} is none of {', '.join(LABELS)}"
@@ -136,7 +142,7 @@ def _from_manifest(path: Path) -> list[Entry]:
             row.get("tenant", ""),
             position,
             row.get("simulated", "").lower() in TRUE_WORDS,
-            row["date"][:10] if ISO_DATE.match(row.get("date", "")) else "",
+            _day(row.get("date", ""), f"{path.name}, line {line}"),
         )
         entries.append(Entry(labels, listed_path(path.parent, row["path"])))
     if not entries:
@@ -144,11 +150,36 @@ def _from_manifest(path: Path) -> list[Entry]:
     return entries
 
 
+def _day(cell: str, where: str) -> str:
+    """A spreadsheet's own order of day and month is read wherever it leaves no doubt."""
+    first, days = re.split(r"[ T]", cell)[0], set()
+    for order in (
+        ("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d.%m.%y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%d-%b-%y", "%d-%b-%Y")
+        if cell
+        else ()
+    ):
+        with suppress(ValueError):
+            days.add(datetime.strptime(first, order).date().isoformat())
+    if cell and len(days) != 1:
+        doubt = "could have its day or its month first" if days else "cannot be read"
+        raise InputError("bad_manifest", f"{where}: the date {cell!r} {doubt}; write it as YYYY-MM-DD")
+    return days.pop() if cell else ""
+
+
+def _is_recording(path: Path) -> bool:
+    """JSON and text files may also be settings or notes, so only their content tells."""
+    if path.suffix.lower() not in (".json", ".txt"):
+        return path.suffix.lower() in LOOSE_ENDINGS and not path.name.lower().endswith("logfile.csv")
+    with suppress(InputError):
+        return isinstance(read_recording(path), PenTrace)
+    return False
+
+
 def _loose(folder: Path) -> list[Entry]:
     paths = [
         path
         for path in sorted(folder.rglob("*"))
-        if path.suffix.lower() in LOOSE_ENDINGS and not path.name.lower().endswith("logfile.csv")
+        if _is_recording(path)
         if not (part := SPLIT_NAME.fullmatch(path.stem)) or int(part["number"]) == 0
     ]
     return [
@@ -178,12 +209,24 @@ def _from_svc(found: list[tuple[str, Path, str]]) -> list[Entry]:
         folder = PurePosixPath(name).parent
         if folder not in tasks:
             named = re.findall(r"task[ _-]?([12])\b", f"{path.stem if member else path.parent.name}/{folder}", re.I)
-            first = None if named else Entry(Labels(name, "", ""), path, member).read()
-            tasks[folder] = named[-1] if named else "2" if "pressure" in getattr(first, "channels", ()) else "1"
+            tasks[folder] = (
+                named[-1] if named else _task_of([one for one in found if PurePosixPath(one[0]).parent == folder])
+            )
         signer, number = map(int, SVC_NAME.findall(name)[-1])
         numbered.append((tasks[folder], signer, number, name, path, member))
+    if twice := [name for (*one, name, _, _), other in pairwise(sorted(numbered)) if tuple(one) == other[:3]]:
+        raise InputError("bad_manifest", f"{twice[0]} is also in another folder; list the files in a {MANIFEST}")
     entries = []
     for position, (task, signer, number, name, path, member) in enumerate(sorted(numbered)):
         label, session = ("genuine", "1" if number <= 10 else "2") if number <= 20 else ("skilled", "")
         entries.append(Entry(Labels(name, f"Task{task}-U{signer}", label, session, position=position), path, member))
     return entries
+
+
+def _task_of(files: list[tuple[str, Path, str]]) -> str:
+    for name, path, member in files:
+        with suppress(InputError):
+            return (
+                "2" if "pressure" in getattr(Entry(Labels(name, "", ""), path, member).read(), "channels", ()) else "1"
+            )
+    return "1"

@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -76,9 +77,10 @@ class Folder:
                 file.write(data)
             self.publish(draft, name)
 
-    def clear_drafts(self) -> None:
-        for name in self.files(UNFINISHED):
-            self.delete(name)
+    def clear_drafts(self, idle_s: float = 0) -> None:
+        for name, info in self.files(UNFINISHED).items():
+            if not idle_s or time.time() - info.mtime_ns / 1e9 > idle_s:
+                self.delete(name)
 
     def holds(self, kind: str) -> bool:
         return self.system.get_file_info(self.path(f"_{kind}.json")).is_file

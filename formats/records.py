@@ -8,10 +8,8 @@ from typing import Any
 import pyarrow as pa
 from xxhash import xxh3_128_hexdigest
 
-from mmsign.formats.dataset import Labels
+from mmsign.formats.dataset import DEFAULT_TENANT, Labels
 
-DEFAULT_TENANT = "default"
-"""Whose a signature is when its data set names no tenant."""
 LABEL_FIELDS = [
     pa.field(field.name, {str: pa.string(), int: pa.int64(), bool: pa.bool_()}[field.type])  # type: ignore[index]
     for field in fields(Labels)
@@ -26,8 +24,13 @@ def digest(*parts: object) -> str:
 @dataclass(frozen=True)
 class Record:
     content: str
-    """Of its tenant, name and samples. A relabelled recording keeps this, and gets a new id."""
+    """A digest of its tenant, name and samples; then, after a dot, one of its settings and stated date."""
     labels: Labels
+
+    @property
+    def recording(self) -> str:
+        """Under corrected labels or settings, a recording keeps this and gets a new id."""
+        return self.content.partition(".")[0]
 
     @property
     def id(self) -> str:

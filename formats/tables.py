@@ -122,10 +122,13 @@ def parse_table(text: str, required: Sequence[str]) -> Table:
 def _table(separator: str, header: list[str], names: list[str], rows: Iterable[tuple[int, list[str]]]) -> Table:
     if twice := [name for name in names if name and names.count(name) > 1]:
         raise InputError("bad_table", f"the header names {twice[0]} twice")
-    width = len(names)
+    width, last = len(names), 0
     kept, lines, overflowing = [], [], []
     for line, row in rows:
         cells = [cell.strip() for cell in row]
+        if line > last + 1 and any("\n" in cell and cell.count(separator) >= width - 1 for cell in row):
+            raise InputError("bad_table", f"a quotation mark that is never closed swallows the rows up to line {line}")
+        last = line
         if any(cells) and row != header:
             if len(cells) != width:
                 overflowing += [line] * any(cells[width:])

@@ -9,15 +9,16 @@ from torch.nn.functional import softplus
 
 from mmsign.formats.signature import Sensor
 from mmsign.models.aligned import ENCODED, HIDDEN, STEP_COST, TAPS, AlignedVerifier, encode, windows
-from mmsign.models.judge import Case, fit_judge, plain_judge
+from mmsign.models.judge import FORGED, OWN, STRANGERS, UNFINISHED, Case, fit_judge, plain_judge
 from mmsign.models.learner import Learner, Weights, dense
-from mmsign.models.trials import GENUINE, RANDOM, SKILLED, Protocol, Signer, enrolments
-from mmsign.models.verifier import Arrays
+from mmsign.models.trials import GENUINE, SKILLED, Protocol, Signer, enrolments
+from mmsign.models.verifier import Arrays, Prepared
 from mmsign.operators.features import Features
 from mmsign.operators.motion import ENCODER_INPUTS, motion
 from mmsign.operators.warping import warp_path
 
 SIGNERS_EACH = 4
+UNFINISHED_SHARES = (0.5, 0.75)
 SHARPNESS = 8.0
 JUDGED_SIGNERS = 300
 
@@ -78,16 +79,24 @@ class AlignedLearner(Learner):
 
     @staticmethod
     def completed(sensor: Sensor, weights: Arrays, start: Arrays | None, signers: Sequence[Signer]) -> Arrays:
-        verifier = AlignedVerifier(sensor, weights)
+        cases = _cases(AlignedVerifier(sensor, weights), signers[:JUDGED_SIGNERS])
+        return weights | {"judge": fit_judge(cases, start["judge"] if start else plain_judge())}
 
-        def cases() -> Iterator[Case]:
-            for one in enrolments(verifier, signers[:JUDGED_SIGNERS], Protocol((1, 3, 5), draws=2, random_forgeries=6)):
-                kinds = one.trials["kind"]
-                yield (
-                    verifier.measure(one.template, one.questioned),
-                    one.template["among"],
-                    kinds == GENUINE,
-                    kinds == RANDOM,
-                )
 
-        return weights | {"judge": fit_judge(cases(), start["judge"] if start else plain_judge())}
+def _cases(verifier: AlignedVerifier, signers: Sequence[Signer]) -> Iterator[Case]:
+    random = np.random.default_rng(0)
+    unfinished: dict[int, list[Prepared]] = {}
+
+    def part_of(features: Features) -> Prepared:
+        rows = max(round(len(features.track) * random.uniform(*UNFINISHED_SHARES)), 8)
+        return verifier.prepare(
+            Features(features.sensor, features.track[:rows] if random.random() < 0.7 else features.track[-rows:])
+        )
+
+    for one in enrolments(verifier, signers, Protocol((1, 3, 5), draws=2, random_forgeries=6)):
+        if (signer := one.trials["signer"][0]) not in unfinished:
+            unfinished = {signer: [part_of(sample.features) for sample in signers[signer].samples[GENUINE][-3:]]}
+        kinds = np.r_[
+            np.array([OWN, FORGED, FORGED, STRANGERS])[one.trials["kind"]], [UNFINISHED] * len(unfinished[signer])
+        ]
+        yield verifier.measure(one.template, one.questioned + unfinished[signer]), one.template["among"], kinds

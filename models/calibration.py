@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from mmsign.formats.errors import InputError
 from mmsign.models.trials import GENUINE, IMITATIVE, RANDOM, SKILLED, Trials, ranked
 
-FALSE_ACCEPT_RATE = 0.02
+FALSE_ACCEPT_RATE, LOWEST_RATE = 0.02, 0.001
 CALIBRATED_REFERENCES = (1, 2, 3, 5, 10)
 RANDOM_SHARE = 0.05
 """Other people's signatures may pass at only this share of the rate allowed to forgeries."""
@@ -47,6 +47,11 @@ class Calibration:
         return raw * level.slope + level.offset
 
 
+def check_rate(false_accept_rate: float) -> None:
+    if not LOWEST_RATE <= false_accept_rate < 0.5:
+        raise InputError("bad_rate", f"the false-accept rate is from {LOWEST_RATE} to 0.5, not {false_accept_rate:g}")
+
+
 def enough_forgeries(trials: Trials, false_accept_rate: float) -> bool:
     skilled = trials[trials["kind"] == SKILLED]
     return (
@@ -61,8 +66,6 @@ def fit_calibration(
     """From raw-score trials. With too few skilled forgeries, the `prior` is kept and can only be tightened."""
     from sklearn.linear_model import LogisticRegression
 
-    if not 0 < false_accept_rate < 0.5:
-        raise InputError("bad_rate", f"the false-accept rate is a share between 0 and 0.5, not {false_accept_rate:g}")
     levels, refitted = {}, False
     tried = set(trials["references"].tolist())
     for count in sorted(tried | {level.references for level in (prior.levels if prior else ())}):

@@ -15,6 +15,7 @@ from mmsign.models.calibration import (
     FEWEST_EXPECTED_ACCEPTS,
     FEWEST_FORGED_SIGNERS,
     Calibration,
+    check_rate,
     enough_forgeries,
     fit_calibration,
 )
@@ -132,6 +133,7 @@ def finished(
 
 def recalibrated(model: Model, signers: Sequence[Signer], false_accept_rate: float) -> Model:
     """Refits on a site's own signers. Those that the model has seen would flatter it, and are left out."""
+    check_rate(false_accept_rate)
     unseen = [signer for signer in signers if signer_mark(signer.name) not in model.seen]
     if not any(len(signer.samples[0]) > 1 for signer in unseen):
         raise InputError("too_few_signers", "calibration needs signers that the model has not seen, with 2+ signatures")
@@ -148,7 +150,9 @@ def recalibrated(model: Model, signers: Sequence[Signer], false_accept_rate: flo
 def _calibration(
     verifier: Verifier, signers: Sequence[Signer], rate: float, with_forgeries: bool, prior: Calibration | None
 ) -> Calibration:
-    protocol = Protocol(CALIBRATED_REFERENCES, 2, random_forgeries=20, with_forgeries=with_forgeries)
+    # Adapting a network to every draw is what calibrating it costs.
+    draws = 1 if verifier.learns_from_forgeries else 2
+    protocol = Protocol(CALIBRATED_REFERENCES, draws, random_forgeries=12, with_forgeries=with_forgeries)
     trials = run_trials(verifier, signers, protocol)
     too_few = not enough_forgeries(trials[trials["references"] == 1], rate)
     if too_few and (prior is None or rate < prior.false_accept_rate):

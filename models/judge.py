@@ -1,6 +1,6 @@
 """The default verifier's judge: from the measures of an alignment to the log odds that a signature is genuine.
 
-One head tells it from a skilled forgery, and one from another person's signature. It must satisfy both.
+It has a head each against forgeries, other people's signatures and unfinished ones, and all must be satisfied.
 """
 
 from collections import defaultdict
@@ -16,26 +16,28 @@ REFERENCE_BANDS = (1, 3)
 """One reference, up to three, and more each have their own weights: their spread is unknown, rough or fair."""
 DISTANCES, PRESSURE_MEASURES = 13, 2
 SUMMARIES_FROM = 3 + 2 * OVERALL
-LEAST_SPREAD = np.array([0.05, 0.05, 0.01, 0.03, 0.02, 0.03])
+LEAST_SPREAD = np.array([0.05, 0.05, 0.05, 0.03, 0.02, 0.03])
 """Of each overall measure between one signer's signatures."""
 RESTRAINT = 0.001
-Case = tuple[Floats, Floats, NDArray[np.bool_], NDArray[np.bool_]]
-"""One enrolment's measures, those among its references, and which questioned are genuine and which strangers'."""
+OWN, FORGED, STRANGERS, UNFINISHED = range(-1, 3)
+"""All but the first number a head."""
+Case = tuple[Floats, Floats, NDArray[np.intp]]
+"""One enrolment's measures, those among its references, and what each questioned signature is."""
 
 
 def judged(weights: Floats, measures: Floats, among: Floats) -> Floats:
     """`weights` is [band, with pressure, head, input]."""
     inputs, has_pressure = _inputs(measures, among)
     heads = np.einsum("qhi,qi->qh", weights[_band(measures), has_pressure.astype(int)], np.nan_to_num(inputs))
-    skilled, stranger = heads.T
+    skilled, stranger, unfinished = heads.T
     # However unlike its references a signature's timing is, one of another shape is farther off still.
     skilled = np.where(skilled < -1, -1 - np.log(np.maximum(-skilled, 1)), skilled)
-    return -np.logaddexp(-skilled, -2 * stranger)
+    return -np.logaddexp.reduce([-skilled, -2 * stranger, -2 * unfinished])
 
 
 def plain_judge() -> Floats:
     """Goes by the encoder's mean distance alone."""
-    weights = np.zeros((len(REFERENCE_BANDS) + 1, 2, 2, SUMMARIES_FROM + 3 * DISTANCES))
+    weights = np.zeros((len(REFERENCE_BANDS) + 1, 2, 3, SUMMARIES_FROM + 3 * DISTANCES))
     weights[..., SUMMARIES_FROM] = -1
     return weights
 
@@ -43,21 +45,20 @@ def plain_judge() -> Floats:
 def fit_judge(cases: Iterable[Case], prior: Floats) -> Floats:
     """Logistic regression, held towards the `prior`, whose weights stay wherever the cases have nothing to say."""
     bands = defaultdict(list)
-    for measures, among, is_genuine, is_stranger in cases:
-        bands[_band(measures)].append((*_inputs(measures, among), is_genuine, is_stranger))
+    for measures, among, kinds in cases:
+        bands[_band(measures)].append((*_inputs(measures, among), kinds))
     weights = prior.copy()
     for band, rows in bands.items():
-        inputs, has_pressure, is_genuine, is_stranger = map(np.concatenate, zip(*rows))
+        inputs, has_pressure, kinds = map(np.concatenate, zip(*rows))
         without = inputs.copy()
         without[:, -3 * PRESSURE_MEASURES :] = 0
         for pressed, (values, usable) in enumerate(
             ((without, np.ones_like(has_pressure)), (np.nan_to_num(inputs), has_pressure))
         ):
-            for head, forged in enumerate((~is_genuine & ~is_stranger, is_stranger)):
-                if (forged & usable).any() and (is_genuine & usable).any():
-                    chosen = (is_genuine | forged) & usable
-                    start = weights[band, pressed, head]
-                    weights[band, pressed, head] = _logistic(values[chosen], is_genuine[chosen], start)
+            for head in (FORGED, STRANGERS, UNFINISHED):
+                if {OWN, head} <= set(kinds[usable].tolist()):
+                    chosen, start = np.isin(kinds, (OWN, head)) & usable, weights[band, pressed, head]
+                    weights[band, pressed, head] = _logistic(values[chosen], kinds[chosen] == OWN, start)
     return weights
 
 

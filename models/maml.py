@@ -17,7 +17,7 @@ from mmsign.operators.paper_inputs import map_canvas
 
 INNER_RATE = 0.05
 INNER_STEPS = 2
-ENROLMENT_STEPS = 10
+ENROLMENT_STEPS = 5
 COHORT = "cohort"
 """Generated signers' canvases, which stand in where a signer has no forgeries."""
 
@@ -48,9 +48,16 @@ class MamlVerifier(Verifier):
     def enrol(self, references: Sequence[Prepared], forgeries: Sequence[Prepared] = ()) -> Arrays:
         others = list(forgeries) or list(self.weights[COHORT])
         shares = torch.tensor([0.5 / len(references)] * len(references) + [-0.5 / len(others)] * len(others))
-        start = {name: torch.tensor(values) for name, values in self.weights.items() if name != COHORT}
-        *_, adapted = adaptation(start, torch.tensor(np.stack([*references, *others])), shares, ENROLMENT_STEPS)
-        return {name: values.numpy() for name, values in adapted.items()}
+        canvases = torch.tensor(np.stack([*references, *others]))
+        weights = {
+            name: torch.tensor(values, requires_grad=True) for name, values in self.weights.items() if name != COHORT
+        }
+        # Nothing is differentiated through these steps, and plain autograd takes them in half the time of `adaptation`.
+        for _ in range(ENROLMENT_STEPS):
+            slopes = torch.autograd.grad(cross_entropy(weights, canvases, shares), list(weights.values()))
+            for values, slope in zip(weights.values(), slopes):
+                values.data.sub_(slope, alpha=INNER_RATE)
+        return {name: values.detach().numpy() for name, values in weights.items()}
 
     def score(self, template: Arrays, questioned: Sequence[Prepared]) -> NDArray[np.float64]:
         weights = {name: torch.tensor(values) for name, values in template.items()}

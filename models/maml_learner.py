@@ -21,7 +21,7 @@ from mmsign.operators.features import Features
 from mmsign.operators.generated import cohort
 from mmsign.operators.paper_inputs import map_canvas
 
-COHORT_SIZE = 24
+COHORT_SIZE = 16
 
 
 def task_loss(weights: Weights, canvases: Tensor, shares: Tensor, variant: str) -> Tensor:

@@ -12,6 +12,8 @@ PLAINLY_DIFFERENT = -5.5
 CONFIDENT_MARGIN = 1.0
 DRIFTED_REFERENCES = 5
 VETO_MARGIN = 3.0
+SAME_MOTION = 0.85
+"""The least correlation between two sensors' records of one signing."""
 
 
 def likeness(references: Sequence[Features], questioned: Sequence[Features]) -> np.ndarray:
@@ -49,5 +51,11 @@ def fused(decisions: Sequence[Decision]) -> Decision:
 
 
 def could_be_one_motion(signatures: Sequence[Features]) -> bool:
-    rows = [len(features.track) for features in signatures]
-    return max(rows) - min(rows) <= 50 + 0.2 * max(rows)
+    """A radar's velocity must follow the pen's along some direction, at some delay. The tablet may lie any way up."""
+    if len(signatures) < 2:
+        return True
+    pen, radar = (features.track for features in sorted(signatures, key=lambda features: features.sensor))
+    velocity = np.gradient(pen[:, :2].astype(float), axis=0)
+    directions, seen = np.linalg.qr(velocity)[0].T, radar[:, 0].astype(float)
+    explained = sum(np.correlate(seen, direction, "full") ** 2 for direction in directions)
+    return bool(np.max(explained) > SAME_MOTION**2 * (seen @ seen))

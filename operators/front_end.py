@@ -71,13 +71,16 @@ class FrontEnd:
 
     def __init__(self, profile: RadarProfile, device: str = "cpu") -> None:
         self.plan = range_plan(profile)
-        self._stage = _range_stage(self.plan, resolve_device(device), threading.get_ident())
-        self._gate = Gate(self.plan)
-        self.block_frames: int = self._stage.block_frames
+        self._device, self._gate = resolve_device(device), Gate(self.plan)
+        self.block_frames: int = self._stage().block_frames
+
+    def _stage(self) -> Any:
+        """Looked up at each use, since a stream's frames may be pushed from one thread after another."""
+        return _range_stage(self.plan, self._device, threading.get_ident())
 
     def push(self, frames: Frames) -> Iterator[GatedBlock]:
         for first in range(0, len(frames), self.block_frames):
-            yield self._gate(self._stage(frames[first : first + self.block_frames]))
+            yield self._gate(self._stage()(frames[first : first + self.block_frames]))
 
 
 def extract(capture: Capture | GatedSamples, device: str = "cpu") -> RadarFeatures:
@@ -96,7 +99,7 @@ def gate_capture(capture: Capture, device: str = "cpu") -> GatedSamples:
     return assemble(front_end.plan, blocks)
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=64)
 def _range_stage(plan: RangePlan, device: str, _thread: int) -> Any:
     """A stage owns work buffers, pinned memory and FFT plans, so each thread keeps its own."""
     if device == "cuda":

@@ -19,6 +19,8 @@ OVERALL = 6
 SMOOTHING_ROWS = 1.0
 """Takes out what differs between a coarse tablet and a fine one."""
 LONGEST_PAUSE_ROWS = 20
+REST_ROWS = 4
+"""What is left of a longer rest with the pen down."""
 
 
 class Motion(NamedTuple):
@@ -63,7 +65,7 @@ def motion(features: Features) -> Motion:
     overall = [
         seconds,
         seconds * down.mean(),
-        np.sqrt(speed).mean() ** 2 / speed.mean(),
+        np.divide(*velocity.std(axis=0) + 1e-4) if is_pen else np.sqrt(speed).mean() ** 2 / speed.mean(),
         brisk.mean() / speed.mean(),
         np.linalg.norm(jerk, axis=1).mean() / (brisk.mean() + 1e-9),
         (np.abs(along) / (speed + 0.3)).sum(),
@@ -74,14 +76,22 @@ def motion(features: Features) -> Motion:
 def without_long_pauses(features: Features) -> NDArray[np.float32]:
     """Anyone may stop to think between two words, so how long a pause lasts beyond a moment says nothing."""
     track = features.track
-    if features.sensor == "pen":
-        paused = track[:, PEN_TRACK["pen_down"]] == 0
-    else:
-        speed = smooth(np.abs(track[:, 0]), 2.0)
-        paused = speed < 0.15 * (speed @ speed) / (speed.sum() + 1e-12)
-    rows, last = [], 0
+    if features.sensor == "radar":
+        return _shortened(track, _slow(smooth(np.abs(track[:, 0]), 2.0), 0.15), LONGEST_PAUSE_ROWS)
+    track = _shortened(track, track[:, PEN_TRACK["pen_down"]] == 0, LONGEST_PAUSE_ROWS)
+    resting = _slow(np.hypot(*(np.gradient(smooth(track[:, axis], 2.0)) for axis in range(2))), 0.04)
+    return _shortened(track, resting & (track[:, PEN_TRACK["pen_down"]] == 1), REST_ROWS)
+
+
+def _slow(speed: NDArray, share: float) -> NDArray[np.bool_]:
+    """Against the mean speed along the path, which no pause dilutes."""
+    return speed < share * (speed @ speed) / (speed.sum() + 1e-12)
+
+
+def _shortened(track: NDArray[np.float32], paused: NDArray[np.bool_], rows: int) -> NDArray[np.float32]:
+    pieces, last = [], 0
     for start, stop in np.flatnonzero(np.diff(paused, prepend=False, append=False)).reshape(-1, 2):
         if stop - start > LONGEST_PAUSE_ROWS:
-            rows += [track[last:start], stretch(track[start:stop], LONGEST_PAUSE_ROWS)]
+            pieces += [track[last:start], stretch(track[start:stop], rows)]
             last = stop
-    return np.concatenate([*rows, track[last:]])
+    return np.concatenate([*pieces, track[last:]])

@@ -25,7 +25,8 @@ def pen_track(trace: PenTrace) -> NDArray[np.float32]:
     if len(xy) < FEWEST_POINTS or not np.ptp(xy, axis=0).any():
         raise PoorSignature("single_dot", "the signature is a dot, or has too few points to show any motion")
     t = _mended_clock(raw_t)
-    step = float(np.median(np.diff(t)))
+    if (step := float(np.median(np.diff(t)))) < 1e-7:
+        raise PoorSignature("no_time", "most points have all but the same time")
     down = _on_paper(trace, raw_t, step)
     if down.sum() < FEWEST_POINTS or not np.ptp(xy[down], axis=0).any():
         raise PoorSignature("single_dot", "the pen touched the surface at one spot at most")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mmsign.formats.capture import Frames
+from mmsign.formats.errors import PoorSignature
 from mmsign.formats.profile import RadarProfile
 from mmsign.formats.signature import GatedSamples
 from mmsign.operators.front_end import FrontEnd
@@ -23,6 +24,13 @@ class Segment:
     gated: GatedSamples
     frames: range
     """Counted from the stream's start."""
+    fault: str = ""
+
+    def whole(self) -> GatedSamples:
+        """Part of a signature would be judged a forgery."""
+        if self.fault:
+            raise PoorSignature("incomplete", self.fault)
+        return self.gated
 
 
 class Segmenter:
@@ -54,5 +62,9 @@ class Segmenter:
         self._blocks, self._moving, self.first_kept = [], [], first + len(blocks)
         if len(moving) < self._least:
             return None
+        fault = "the hand was already moving when the recording began" * (first + moving[0] == 0)
+        # Lost frames look like rest, so they must not be what ends a signature.
+        if sum(block.lost.mean() for block in blocks[moving[-1] :]) > self._margin:
+            fault = "packets were lost where the signature seemed to end"
         blocks = blocks[: moving[-1] + 1 + self._margin]
-        return Segment(assemble(self._front_end.plan, blocks), range(first, first + len(blocks)))
+        return Segment(assemble(self._front_end.plan, blocks), range(first, first + len(blocks)), fault)

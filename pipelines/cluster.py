@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -62,6 +63,21 @@ def ray_running(address: str | None = None, environment: dict[str, str] | None =
         yield
 
 
+def _init(**settings: Any) -> None:
+    """Ray's core logs harmless errors straight to the terminal, and announces there that it was told not to."""
+    import ray
+
+    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
+    terminal = os.dup(2)
+    try:
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        ray.init(logging_level=logging.ERROR, log_to_driver=False, **settings)
+    finally:
+        os.dup2(terminal, 2)
+        os.close(terminal)
+
+
 def _short_temp() -> str:
     return tempfile.gettempdir() if len(tempfile.gettempdir()) < 24 else "/tmp"
 
@@ -87,13 +103,11 @@ def _own_ray(scratch: Path, environment: dict[str, str]) -> Iterator[None]:
     try:
         os.environ["HOME"] = str(scratch)
         try:
-            ray.init(
+            _init(
                 address="local",
                 num_cpus=cores() + SPARE_CPUS,
                 include_dashboard=False,
                 object_store_memory=min(psutil.virtual_memory().total // 8, 4 << 30),
-                logging_level=logging.ERROR,
-                log_to_driver=False,
                 _temp_dir=str(scratch),
             )
         finally:
@@ -119,11 +133,9 @@ def _joined_ray(address: str, scratch: Path, environment: dict[str, str]) -> Ite
     import ray
 
     try:
-        ray.init(
+        _init(
             address=address,
             runtime_env={"py_modules": [str(scratch / "mmsign")], "env_vars": environment},
-            logging_level=logging.ERROR,
-            log_to_driver=False,
         )
     except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
         raise InputError("no_cluster", f"the Ray cluster at {address} cannot be joined: {error}") from error

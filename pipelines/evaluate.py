@@ -108,6 +108,8 @@ def evaluate(
     signers, scored = samples.signers(), {}
     if not any(len(signer.samples[0]) > min(protocol.references) for signer in signers):
         raise InputError("too_few_signatures", f"no signer has more than {min(protocol.references)} genuine signatures")
+    if len(signers) == 1 and len(signers[0].every()) == len(signers[0].samples[0]):
+        raise InputError("too_few_signers", "error rates need forgeries, or a second signer")
     if extra and extra.sensor != samples.sensor:
         raise InputError("wrong_sensor", f"the extra training signatures are {extra.sensor}, not {samples.sensor}")
     for candidate in candidates:

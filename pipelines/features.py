@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
 
@@ -48,8 +48,9 @@ def write_part(store: FeatureStore, rows: list[dict[str, Any]], outcome: Outcome
 def missing(store: FeatureStore, wanted: Iterable[Record]) -> set[str]:
     """The ids that the store lacks under today's recipe. Rows that the wanted ones relabel are removed."""
     store.move_other_recipes_aside(RECIPE)
-    held, wanted = [Record.from_row(row) for part in store.parts() for row in store.rows(part)], list(wanted)
-    if outdated := relabelled(held, wanted):
+    parts = {part: list(map(Record.from_row, store.rows(part))) for part in store.parts(of_any_recipe=True)}
+    held, wanted = [record for part in store.parts() for record in parts[part]], list(wanted)
+    if outdated := relabelled(chain(*parts.values()), wanted):
         store.remove(lambda record: record.id in outdated)
     return {record.id for record in wanted} - {record.id for record in held}
 

@@ -11,6 +11,7 @@ from xxhash import xxh3_64_hexdigest
 
 from mmsign.formats.archive import Archive, ShardWriter, capture_chunks
 from mmsign.formats.capture import Capture
+from mmsign.formats.dataset import UNLABELLED
 from mmsign.formats.errors import InputError
 from mmsign.formats.records import Record, SetAside, digest
 from mmsign.pipelines.cluster import cores, ray_running
@@ -27,6 +28,7 @@ class _Ingestion:
     source: str | Path
     archive: Archive
     known: frozenset[str]
+    """The ids held, and the recordings held with labels."""
     config: Path | None
     layout: str
     compress: bool
@@ -41,8 +43,11 @@ class _Ingestion:
                 except InputError as error:
                     outcome.set_aside.append(SetAside(listed.entry.labels.name, error.code, error.message))
                     continue
-                outcome.add(Outcome(already=1) if record.id in self.known else Outcome(done=1, size=listed.size))
+                outcome.add(Outcome(done=1, size=listed.size) if self._is_new(record) else Outcome(already=1))
         return outcome, records
+
+    def _is_new(self, record: Record) -> bool:
+        return record.id not in self.known and (record.labels.label != UNLABELLED or record.recording not in self.known)
 
     def _add(self, listed: Listed, writer: ShardWriter) -> Record:
         labels, recording = listed.entry.labels, listed.entry.read(self.config, self.layout)
@@ -53,8 +58,10 @@ class _Ingestion:
 
         settings = json.dumps(recording.profile.to_dict()) if isinstance(recording, Capture) else ""
         checksums = [xxh3_64_hexdigest(chunk) for chunk in chunks()]
-        record = Record(digest(labels.tenant, labels.name, checksums), labels)
-        if record.id not in self.known:
+        record = Record(
+            f"{digest(labels.tenant, labels.name, checksums)}.{digest(settings, listed.stated_date)}", labels
+        )
+        if self._is_new(record):
             writer.add(record, listed.stamp, settings, zip(chunks(), checksums))
         return record
 
@@ -70,13 +77,16 @@ def ingest(
     advance: Advance = silent,
 ) -> Outcome:
     """Copying needs no Ray, so only a cluster's address brings it in, and only for files that its workers can see."""
-    with listing(source) as everything, ExitStack() as stack:
+    with listing(source, config, layout) as everything, ExitStack() as stack:
         archive = Archive(location, create=True)
         held, damaged = archive.catalog()
         stamps = {item.stamp: item.record for item in held}
         everything = list({listed.stamp: listed for listed in everything}.values())
         fresh = _after(everything, stamps)
-        work = _Ingestion(source, archive, frozenset(item.record.id for item in held), config, layout, compress)
+        known = {item.record.id for item in held} | {
+            item.record.recording for item in held if item.record.labels.label != UNLABELLED
+        }
+        work = _Ingestion(source, archive, frozenset(known), config, layout, compress)
         batches = batched(fresh, lambda listed: max(listed.size / SHARD_BYTES, 1 / SHARD_FILES))
         if address and "://" not in str(source):
             stack.enter_context(ray_running(address))
@@ -92,16 +102,21 @@ def ingest(
             current += records
             advance("ingesting", number, len(batches))
     if not damaged and (outdated := relabelled((item.record for item in held), current)):
-        archive.remove(lambda record: record.id in outdated)
+        outcome.replaced = archive.remove(lambda record: record.id in outdated)
     outcome.record(archive.folder)
     return outcome
 
 
 def relabelled(held: Iterable[Record], current: Iterable[Record]) -> set[str]:
-    """The ids of recordings that now stand under other labels."""
-    ids = {record.id: record.content for record in current}
-    contents = set(ids.values())
-    return {record.id for record in held if record.content in contents and record.id not in ids}
+    """The ids of recordings that now stand under other labels or settings. Having none never replaces a label."""
+    ids = {record.id: record for record in current}
+    has_label = {record.recording for record in ids.values() if record.labels.label != UNLABELLED}
+    present = {record.recording for record in ids.values()}
+    return {
+        record.id
+        for record in held
+        if record.id not in ids and record.recording in (present if record.labels.label == UNLABELLED else has_label)
+    }
 
 
 def _after(everything: list[Listed], stamps: dict[str, Record]) -> list[Listed]:

@@ -13,6 +13,7 @@ SET_ASIDE = "_set_aside.csv"
 class Outcome:
     done: int = 0
     already: int = 0
+    replaced: int = 0
     poor: int = 0
     """Of those done: sound recordings that hold no usable signature."""
     size: int = 0
@@ -28,4 +29,4 @@ class Outcome:
             folder.write(SET_ASIDE, table_text(("name", "code", "reason"), map(astuple, self.set_aside)).encode())
         else:
             folder.delete(SET_ASIDE)
-        folder.clear_drafts()
+        folder.clear_drafts(idle_s=600)  # A fresher one may be another run's.

@@ -61,7 +61,7 @@ def motions(source: str | Path | Sequence[Generated]) -> list[Motion]:
 
 def simulate_files(chosen: Sequence[Motion], out: Path, recorder: Recorder, advance: Advance = silent) -> Outcome:
     """Writes a data set: DCA1000 files with their settings, or pen files, and a manifest."""
-    if (out / MANIFEST).exists() and any(not entry.labels.simulated for entry in read_dataset(out)):
+    if (out / MANIFEST).exists():
         raise InputError("wrong_folder", f"{out} already holds a data set; choose an empty folder")
     outcome, written, taken = Outcome(), [], set()
     for number, (labels, source) in enumerate(chosen, 1):

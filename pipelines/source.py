@@ -1,35 +1,43 @@
 """A data set to ingest, on local disk or S3."""
 
+import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 from pyarrow import fs
+from xxhash import xxh3_64_hexdigest
 
-from mmsign.formats.capture import CAPTURE_ENDINGS, split_parts
+from mmsign.formats.capture import CAPTURE_ENDINGS, find_settings, split_parts
 from mmsign.formats.dataset import Entry, read_dataset
 from mmsign.formats.errors import InputError
 from mmsign.formats.folder import Folder
 from mmsign.formats.records import digest
+from mmsign.formats.settings import settings_path
+
+File = tuple[str, int, int]
+"""Path, size and time."""
 
 
 @dataclass(frozen=True)
 class Listed:
     entry: Entry
     stamp: str
+    """A digest of the file's place, size and time; then, after a dot, one of its labels and settings."""
+    stated_date: str
     size: int
     downloads: tuple[tuple[str, Path], ...] = ()
     """Remote captures, and where each must lie while it is read."""
 
 
 @contextmanager
-def listing(source: str | Path) -> Iterator[list[Listed]]:
+def listing(source: str | Path, config: Path | None, layout: str) -> Iterator[list[Listed]]:
     """From S3, the small files are mirrored at once and each capture only while it is read."""
     if "://" not in str(source):
-        yield [_listed(entry, _local_files(entry)) for entry in read_dataset(source)]
+        yield [_listed(entry, _local_files(entry), config, layout) for entry in read_dataset(source)]
         return
     folder, start = Folder.at(source), ""
     if folder.system.get_file_info(folder.root).is_file:
@@ -52,7 +60,9 @@ def listing(source: str | Path) -> Iterator[list[Listed]]:
             if mirror not in entry.path.parents or ".." in entry.path.parts:
                 raise InputError("bad_manifest", f"{entry.labels.name} lies outside {folder.root}")
             parts = [part for part in _parts(entry) if part in files]
-            one = _listed(entry, [(files[part].path, files[part].size, files[part].mtime_ns) for part in parts])
+            one = _listed(
+                entry, [(files[part].path, files[part].size, files[part].mtime_ns) for part in parts], config, layout
+            )
             captures = tuple((files[part].path, part) for part in parts if part.suffix.lower() in CAPTURE_ENDINGS)
             found.append(replace(one, downloads=captures))
         yield found
@@ -81,15 +91,22 @@ def _parts(entry: Entry) -> list[Path]:
         return []  # Reading it reports the cause.
 
 
-def _local_files(entry: Entry) -> list[tuple[str, int, int]]:
-    found = [(str(part), part.stat()) for part in _parts(entry) if part.is_file()]
-    return [(name, 0 if entry.member else status.st_size, status.st_mtime_ns) for name, status in found]
+def _local_files(entry: Entry) -> list[File]:
+    return [_local_file(part, bool(entry.member)) for part in _parts(entry) if part.is_file()]
 
 
-def _listed(entry: Entry, files: list[tuple[str, int, int]]) -> Listed:
-    """`files` holds each part's path, size and time."""
-    labels = entry.labels
-    stamp = digest(files, labels.name, labels.tenant, labels.signer, labels.label, labels.session)
+def _local_file(path: Path, is_zip: bool = False) -> File:
+    status = path.stat()
+    return os.path.normpath(path), 0 if is_zip else status.st_size, status.st_mtime_ns
+
+
+def _listed(entry: Entry, files: list[File], config: Path | None, layout: str) -> Listed:
+    labels, settings = entry.labels, b""
+    if entry.path.suffix.lower() in CAPTURE_ENDINGS:
+        with suppress(InputError, OSError):  # Reading it reports the cause.
+            settings = settings_path(config or find_settings(entry.path)).read_bytes()
+    origin = digest(files or labels.name, entry.member, labels.tenant)
+    stamp = digest(labels.signer, labels.label, labels.session, labels.date, xxh3_64_hexdigest(settings), layout)
     if files and not labels.date:
         labels = replace(labels, date=datetime.fromtimestamp(files[0][2] / 1e9, UTC).date().isoformat())
-    return Listed(replace(entry, labels=labels), stamp, sum(size for _, size, _ in files))
+    return Listed(replace(entry, labels=labels), f"{origin}.{stamp}", entry.labels.date, sum(file[1] for file in files))

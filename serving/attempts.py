@@ -30,11 +30,11 @@ class Attempt:
         return Fingerprint(self.features)
 
 
-def retry_marks(key: str | None, action: str, attempts: Sequence[Attempt]) -> tuple[str, str] | None:
-    """Digests of an idempotency key and of its request."""
+def retry_marks(caller: str, key: str | None, action: str, attempts: Sequence[Attempt]) -> tuple[str, str] | None:
+    """Digests of an idempotency key and of its request. One caller's key means nothing from another."""
     if not key:
         return None
     request = hashlib.sha256(action.encode())
     for attempt in attempts:
         request.update(attempt.features.track.tobytes())
-    return hashlib.sha256(key.encode()).hexdigest(), request.hexdigest()
+    return hashlib.sha256(f"{caller}/{key}".encode()).hexdigest(), request.hexdigest()

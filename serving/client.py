@@ -48,9 +48,11 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self._http.close()
 
-    def enrol(self, signer: str, *signatures: Given, label: str = "genuine") -> Signer:
+    def enrol(self, signer: str, *signatures: Given, forgeries: Sequence[Given] = ()) -> Signer:
+        """All of them, or none."""
+        labels = ["genuine"] * len(signatures) + ["skilled"] * len(forgeries)
         path = f"{signer_path(signer)}/signatures"
-        return Signer(**self._call("POST", path, files=_files(signatures), data={"label": label}))
+        return Signer(**self._call("POST", path, files=_files([*signatures, *forgeries]), data={"label": labels}))
 
     def verify(self, signer: str, *signatures: Given) -> Verdict:
         """One signature, or a pen's and a radar's record of the same one."""
@@ -83,11 +85,13 @@ class Client:
     def _call(self, method: str, path: str, **content: Any) -> Any:
         """Tries again when the service is away or busy. One idempotency key makes that safe."""
         headers = {"Idempotency-Key": uuid.uuid4().hex}
-        for pause in (*self._pauses_s, None):
+        for earlier_tries, pause in enumerate((*self._pauses_s, None)):
             try:
                 response = self._http.request(method, self.url + path, headers=headers, **content)
                 if response.is_success:
                     return response.json()
+                if earlier_tries and response.status_code == 404 and method == "DELETE" and path.count("/") == 3:
+                    return None  # The signer's deletion went through, and its answer was lost.
                 error, is_passing = _refusal(response), response.status_code >= 500
             except (httpx.TransportError, httpx.InvalidURL, ValueError) as cause:
                 error, is_passing = ServiceError("unreachable", f"{self.url} cannot be reached ({cause})"), True

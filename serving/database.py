@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from sqlalchemy import Connection, create_engine, event, inspect, text
-from sqlalchemy.exc import ArgumentError, DatabaseError, OperationalError, TimeoutError
+from sqlalchemy.exc import ArgumentError, DatabaseError, TimeoutError
 
 from mmsign.formats.errors import InputError
 from mmsign.serving.tables import SCHEMA_REVISION
@@ -17,7 +17,8 @@ PRAGMAS = ("busy_timeout=30000", "journal_mode=WAL", "synchronous=FULL", "foreig
 
 
 class Database:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, name: str = "the signer store") -> None:
+        self._name = name
         self.is_sqlite = url.startswith("sqlite")
         try:
             # Parameters are hidden, or a failed statement would write signers' names to the log.
@@ -32,19 +33,16 @@ class Database:
         self._one_writer = threading.Lock() if self.is_sqlite else nullcontext()
         if self.is_sqlite:
             event.listen(self.engine, "connect", _configure_sqlite)
-        try:
-            self._migrate()
-        except DatabaseError as error:
-            raise InputError("damaged", f"the signer store cannot be opened ({error.orig})") from error
+        self._migrate()
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
         try:
             with self.engine.connect() as connection:
                 yield connection
-        except (OperationalError, TimeoutError) as error:
+        except (DatabaseError, TimeoutError) as error:
             raise InputError(
-                "unavailable", f"the signer store is unavailable ({getattr(error, 'orig', 'busy')})"
+                "unavailable", f"{self._name} cannot be used ({getattr(error, 'orig', 'busy')})"
             ) from error
 
     @contextmanager
@@ -62,17 +60,18 @@ class Database:
             yield connection
 
     def scrub(self) -> None:
-        """Deleted rows linger in SQLite's log until it is emptied."""
+        """Deleted rows linger in SQLite's log until it is emptied. While a backup reads, its end does that instead."""
         if self.is_sqlite:
             with self.reading() as connection:
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+                for pragma in ("busy_timeout=300", "wal_checkpoint(TRUNCATE)", PRAGMAS[0]):
+                    connection.exec_driver_sql(f"PRAGMA {pragma}")
 
     def _migrate(self) -> None:
         with self.reading() as connection:
             has_schema = inspect(connection).has_table("alembic_version")
             found = connection.scalar(text("SELECT version_num FROM alembic_version")) if has_schema else ""
         if found > SCHEMA_REVISION:
-            raise InputError("newer_format", f"the signer store has format {found}; upgrade mmsign to open it")
+            raise InputError("newer_format", f"{self._name} has format {found}; upgrade mmsign to open it")
         if found == SCHEMA_REVISION:
             return
         from alembic import command, config

@@ -13,6 +13,7 @@ from mmsign.models.model import Model
 from mmsign.pipelines.cluster import is_own_cluster
 from mmsign.serving.api import build_api
 from mmsign.serving.desk import Desk
+from mmsign.serving.front import MOST_STREAMS
 from mmsign.serving.store import Store
 from mmsign.serving.templates import MODELS_HELD
 from mmsign.serving.tenants import published_model
@@ -48,7 +49,7 @@ def application(arguments: dict[str, Any]) -> serve.Application:
     return serve.deployment(
         Verifier,
         name="mmsign",
-        max_ongoing_requests=16,
+        max_ongoing_requests=MOST_STREAMS + 16,
         autoscaling_config={
             "min_replicas": fewest,
             "max_replicas": max(int(arguments.get("max_replicas", os.cpu_count() or 1)), fewest),

@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from mmsign.models.model import Model
 from mmsign.serving import enrolment, verification
 from mmsign.serving.attempts import Attempt
+from mmsign.serving.errors import TryLater
 from mmsign.serving.schemas import Caller, Signer, Verdict
-from mmsign.serving.store import Store
+from mmsign.serving.store import Store, record
 from mmsign.serving.templates import Templates
 
 
@@ -28,4 +29,9 @@ class Desk:
         key: str | None = None,
         draw: bool = False,
     ) -> Verdict:
-        return verification.verify(self.store, self._templates, caller, name, read, key, draw)
+        try:
+            return verification.verify(self.store, self._templates, caller, name, read, key, draw)
+        except TryLater:
+            with self.store.database.writing() as connection:
+                record(connection, caller.tenant, caller.id, "verify", signer=name, outcome="delayed")
+            raise

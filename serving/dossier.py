@@ -11,7 +11,7 @@ from sqlalchemy import Connection, bindparam, select
 
 from mmsign.formats.errors import InputError
 from mmsign.formats.signature import Sensor, Signature, parse_signature, signature_bytes
-from mmsign.operators.fingerprint import POINTS, Mark
+from mmsign.operators.fingerprint import MARK_WIDTH, Mark
 from mmsign.serving import schemas
 from mmsign.serving.keyring import Seal
 from mmsign.serving.store import Store, checked_name
@@ -19,7 +19,7 @@ from mmsign.serving.tables import answers, history, references, signers, templat
 
 REMEMBERED = {"accepted": 200, "rejected": 50}
 """Apart, so that a run of failures cannot push an accepted signature out and let it be replayed."""
-ANSWERS_KEPT_S = 24 * 3600
+ANSWERS_KEPT_S = 3600
 
 # These run for every verdict, so they are built once.
 _FIND = (
@@ -129,7 +129,8 @@ class Dossier:
         """The id, kind and fingerprint of each signature that is remembered against replays, oldest first."""
         seal, rows = self._seal(), self._connection.execute(_HISTORY, {"signer": self.row.id, "sensor": sensor}).all()
         return [
-            (one, kind, np.frombuffer(seal.open(one, sealed), "<f2").reshape(-1, POINTS)) for one, kind, sealed in rows
+            (one, kind, np.frombuffer(seal.open(one, sealed), "<f2").reshape(-1, MARK_WIDTH))
+            for one, kind, sealed in rows
         ]
 
     def remember(self, one: str, sensor: Sensor, kind: str, mark: Mark, earlier: Sequence[tuple] = ()) -> None:
@@ -142,19 +143,16 @@ class Dossier:
                 self._connection.execute(_FORGET, {"old": old})
 
     def earlier_answer(self, key: str, request: str) -> str | None:
+        stale = answers.c.signer == self.row.id, answers.c.created < time.time() - ANSWERS_KEPT_S
+        self._connection.execute(answers.delete().where(*stale))
         row = self._connection.execute(_ANSWER, {"signer": self.row.id, "key": key}).first()
         if row and row.request != request:
             raise InputError("key_reused", "this idempotency key was already used for another request")
         return row.answer if row else None
 
     def keep_answer(self, key: str, request: str, answer: str) -> None:
-        now = time.time()
-        self._connection.execute(
-            answers.delete().where(answers.c.signer == self.row.id, answers.c.created < now - ANSWERS_KEPT_S)
-        )
-        self._connection.execute(
-            answers.insert(), {"signer": self.row.id, "key": key, "request": request, "created": now, "answer": answer}
-        )
+        row = {"signer": self.row.id, "key": key, "request": request, "created": time.time(), "answer": answer}
+        self._connection.execute(answers.insert(), row)
 
     def _revise(self) -> None:
         """A revision is never used twice, not even after a restore, so no cache can mistake it."""

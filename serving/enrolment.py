@@ -42,7 +42,7 @@ def enrol(
                 "different_signature", f"{genuine[odd].name} is plainly not the same signature as {others}"
             )
     retry = retry_marks(
-        idempotency_key, f"enrol {[label for _, label in offered]}", [attempt for attempt, _ in offered]
+        caller.id, idempotency_key, f"enrol {[label for _, label in offered]}", [attempt for attempt, _ in offered]
     )
     with store.database.writing() as connection:
         dossier = Dossier.opened_or_created(store, connection, caller.tenant, name)

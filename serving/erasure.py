@@ -32,8 +32,14 @@ def erase_signer(
     for spool in spools:
         total += (count := erase_from_spool(spool, selection.admits))
         yield str(spool), count
+    faults = []
     for holder in holders:
-        total += (count := holder.remove(lambda record: selection.admits(record.labels)))
-        yield holder.folder.root, count
+        try:
+            total += (count := holder.remove(lambda record: selection.admits(record.labels)))
+            yield holder.folder.root, count
+        except InputError as error:
+            faults.append(f"{holder.folder.root}: {error}")
+    if faults:
+        raise InputError("damaged", "; ".join(faults))
     if not total:
         raise InputError("unknown_signer", f"tenant {tenant} has no signer {signer} in any of these places")

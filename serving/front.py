@@ -3,6 +3,7 @@
 It sees every replica's answers, so it also keeps the metrics.
 """
 
+import json
 import os
 import time
 from collections import deque
@@ -19,6 +20,8 @@ REASON_HEADER = "mmsign-reason"
 ACKNOWLEDGED = "ok"
 """The server's reply to each message of frames on a stream."""
 MOST_REQUESTS = 256
+MOST_STREAMS = 32
+"""A waiting stream holds one of a replica's places, and must never hold them all."""
 SMALL_BYTES = 4 << 20
 """Bodies up to this size have room of their own, so that raw uploads cannot crowd out ordinary verdicts."""
 STREAM_BACKLOG_BYTES = 128 << 20
@@ -41,10 +44,10 @@ class Front:
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
         self._largest = int(os.environ.get("MMSIGN_MAX_UPLOAD_MB", 640)) << 20
-        self._requests = self._large_bytes = 0
+        self._requests = self._streams = self._large_bytes = 0
         self._registry = registry = CollectorRegistry()
         self._answers = Counter("mmsign_requests", "Requests answered", ["route", "status"], registry=registry)
-        self._verdicts = Counter("mmsign_verdicts", "Verdicts over HTTP", ["reason"], registry=registry)
+        self._verdicts = Counter("mmsign_verdicts", "Verdicts given", ["reason"], registry=registry)
         self._seconds = Histogram("mmsign_request_seconds", "Time to answer", ["route"], registry=registry)
         Gauge("mmsign_requests_in_flight", "Requests being served", registry=registry).set_function(
             lambda: self._requests
@@ -103,6 +106,9 @@ class Front:
             self._requests, self._large_bytes = self._requests - 1, self._large_bytes - reserved
 
     async def _stream(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if self._streams >= MOST_STREAMS:
+            await send({"type": "websocket.close", "code": 1013})
+            return
         backlog: deque[int] = deque()
 
         async def bounded_receive() -> Message:
@@ -117,13 +123,15 @@ class Front:
         async def acknowledging_send(message: Message) -> None:
             if message.get("text") == ACKNOWLEDGED and backlog:
                 self._large_bytes -= backlog.popleft()
+            elif (text := message.get("text") or "").startswith('{"id"'):
+                self._verdicts.labels(json.loads(text)["reason"]).inc()
             await send(message)
 
-        self._requests += 1
+        self._streams += 1
         try:
             await self._app(scope, bounded_receive, acknowledging_send)
         finally:
-            self._requests, self._large_bytes = self._requests - 1, self._large_bytes - sum(backlog)
+            self._streams, self._large_bytes = self._streams - 1, self._large_bytes - sum(backlog)
 
     def _counting(self, scope: Scope, send: Send) -> Send:
         # A label must never hold a signer's name.

@@ -40,11 +40,10 @@ async def enrol(
     """Adds references: all of them, or none."""
 
     def work(uploads: Uploads) -> Signer:
-        label = uploads.text("label").lower() or "genuine"
-        label = "skilled" if label == "forgery" else label
-        return desk.enrol(caller, signer, [(attempt, label) for attempt in uploads.attempts()], idempotency_key)
+        attempts = uploads.attempts()
+        return desk.enrol(caller, signer, list(zip(attempts, uploads.labels(len(attempts)))), idempotency_key)
 
-    async with request.form(max_files=MOST_REFERENCES + 1, max_fields=4) as form:
+    async with request.form(max_files=MOST_REFERENCES + 1, max_fields=MOST_REFERENCES + 2) as form:
         return await run_in_threadpool(work, Uploads(form))
 
 

@@ -35,7 +35,14 @@ def delete_signer(store: Store, caller: Caller, name: str) -> None:
 
 def remove_reference(store: Store, caller: Caller, name: str, reference: str) -> Signer:
     with store.database.writing() as connection:
-        Dossier(store, connection, caller.tenant, name, lock=True).remove_reference(reference)
+        dossier = Dossier(store, connection, caller.tenant, name, lock=True)
+        held = dossier.references()
+        dossier.remove_reference(reference)
+        removed = next(one for one in held if one.id == reference)
+        # What the template took in later was let in on that reference's word.
+        for one in held if (removed.origin, removed.label) == ("enrolled", "genuine") else ():
+            if (one.origin, one.sensor) == ("drift", removed.sensor):
+                dossier.remove_reference(one.id)
         record(connection, caller.tenant, caller.id, "remove reference", signer=name, subject=reference)
     store.database.scrub()
     return describe_signer(store, caller.tenant, name)

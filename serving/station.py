@@ -86,7 +86,7 @@ class Station:
             if spool:
                 label = "genuine" if self.enrolling else UNLABELLED
                 spool.keep(segment.frames, Labels("", signer, label, tenant=self.client.me().tenant))
-        return (self.client.enrol if self.enrolling else self.client.verify)(signer, segment.gated)
+        return (self.client.enrol if self.enrolling else self.client.verify)(signer, segment.whole())
 
     def _streamed(self, signer: str, frames: Iterator[Frames]) -> Verdict:
         from websockets.exceptions import ConnectionClosed, WebSocketException

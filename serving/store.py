@@ -11,6 +11,7 @@ import platformdirs
 from sqlalchemy import URL, Connection, select
 from sqlalchemy.dialects import postgresql, sqlite
 
+from mmsign.formats.dataset import DEFAULT_TENANT
 from mmsign.formats.errors import InputError
 from mmsign.serving import tables
 from mmsign.serving.database import Database
@@ -46,6 +47,13 @@ class Store:
     def insert_if_absent(self, connection: Connection, table: Any, **values: Any) -> None:
         dialect: Any = sqlite if self.database.is_sqlite else postgresql
         connection.execute(dialect.insert(table).on_conflict_do_nothing(), values)
+
+    def require_tenant(self, connection: Connection, tenant: str) -> None:
+        """A mistyped name must not become a new tenant, and leave the real one as it was."""
+        if tenant == DEFAULT_TENANT:
+            self.ensure_tenant(connection, tenant)
+        elif not connection.scalar(select(tables.tenants.c.name).where(tables.tenants.c.name == tenant)):
+            raise InputError("not_found", f"there is no tenant {tenant}; its first key or enrolment makes it")
 
     def ensure_tenant(self, connection: Connection, tenant: str) -> None:
         self.insert_if_absent(

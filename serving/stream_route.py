@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import time
 from contextlib import suppress
 
 import numpy as np
@@ -19,6 +20,7 @@ from mmsign.serving.verification import admitted
 
 router = APIRouter()
 SILENCE_S = 10
+LONGEST_WAIT_S = 240
 
 
 @router.websocket("/v1/signers/{signer}/stream")
@@ -56,7 +58,7 @@ async def _next(socket: WebSocket) -> str | bytes:
 
 async def _signature(socket: WebSocket, profile: RadarProfile) -> Segment | None:
     profile.require_decodable()
-    segmenter = None
+    segmenter, deadline = None, time.monotonic() + LONGEST_WAIT_S
 
     def take(data: bytes) -> Segment | None:
         nonlocal segmenter
@@ -69,6 +71,8 @@ async def _signature(socket: WebSocket, profile: RadarProfile) -> Segment | None
             raise InputError("no_whole_frame", f"a message holds whole frames of {profile.frame_bytes:,} bytes")
         if segment := await run_in_threadpool(take, data):
             return segment
+        if time.monotonic() > deadline:
+            return None
         await socket.send_text(ACKNOWLEDGED)
     return await run_in_threadpool(segmenter.finish) if segmenter else None
 
@@ -76,4 +80,4 @@ async def _signature(socket: WebSocket, profile: RadarProfile) -> Segment | None
 def _attempts(segment: Segment | None) -> list[Attempt]:
     if not segment:
         raise PoorSignature("no_hand", "no moving hand was seen")
-    return [Attempt.of("the stream", segment.gated)]
+    return [Attempt.of("the stream", segment.whole())]

@@ -47,7 +47,13 @@ class Templates:
 
     def model(self, signer: Any, sensor: Sensor) -> Model:
         publication = getattr(signer, f"{sensor}_model")
-        return self._load_model(publication) if publication else installed_model(sensor)
+        try:
+            return self._load_model(publication) if publication else installed_model(sensor)
+        except InputError as error:
+            if error.code != "other_recipe":
+                raise
+            # After an upgrade, desks keep working until the tenant trains again. Each verdict names its model.
+            return installed_model(sensor)
 
     def enrolled(self, signer: Any, sensor: Sensor) -> Enrolled:
         with self._store.database.reading() as connection:

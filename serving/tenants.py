@@ -25,8 +25,8 @@ def describe_tenant(store: Store, name: str) -> Tenant:
 
 def change_tenant(store: Store, caller: Caller, changes: TenantChanges) -> Tenant:
     with store.database.writing() as connection:
+        store.require_tenant(connection, caller.tenant)
         for setting, value in changes.model_dump(exclude_none=True).items():
-            store.ensure_tenant(connection, caller.tenant)
             connection.execute(tenants.update().where(tenants.c.name == caller.tenant).values({setting: value}))
             record(connection, caller.tenant, caller.id, "change setting", subject=setting, outcome=str(value))
     return describe_tenant(store, caller.tenant)
@@ -35,7 +35,7 @@ def change_tenant(store: Store, caller: Caller, changes: TenantChanges) -> Tenan
 def publish(store: Store, caller: Caller, model: Model) -> Tenant:
     """Templates follow by themselves: each is rebuilt from its kept signatures when it is next needed."""
     with store.database.writing() as connection:
-        store.ensure_tenant(connection, caller.tenant)
+        store.require_tenant(connection, caller.tenant)
         row = {"id": uuid.uuid4().hex, "tenant": caller.tenant, "sensor": model.sensor, "version": model.version}
         previous = _serving(connection, caller.tenant, model.sensor)
         connection.execute(publications.insert(), row | {"previous": previous, "model": model.to_bytes()})

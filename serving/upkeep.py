@@ -29,10 +29,11 @@ def back_up(store: Store, path: Path) -> None:
             _copy(source, target, lambda _table, row: row)
         backup.engine.dispose()
         draft.rename(path)
+    store.database.scrub()
 
 
 def restore(store: Store, path: Path, *, replace: bool = False) -> None:
-    """What was deleted or revoked since the backup stays so."""
+    """What the keys folder lists as deleted or revoked stays so."""
     gone = store.keyring.deletions()
 
     def surviving(table: Table, row: dict[str, Any]) -> dict[str, Any] | None:
@@ -51,7 +52,7 @@ def restore(store: Store, path: Path, *, replace: bool = False) -> None:
         if file.read(len(SQLITE_MAGIC)) != SQLITE_MAGIC:
             raise InputError("damaged", f"{path} is not an mmsign backup")
     with tempfile.TemporaryDirectory(dir=store.place.home) as folder:
-        backup = Database(sqlite_url(Path(shutil.copy(path, folder))))
+        backup = Database(sqlite_url(Path(shutil.copy(path, folder))), f"the backup {path}")
         with backup.snapshot() as source, store.database.writing() as target:
             if not source.scalar(select(func.count()).select_from(tables.tenants)):
                 raise InputError("empty", f"{path} holds no tenants")
@@ -59,12 +60,36 @@ def restore(store: Store, path: Path, *, replace: bool = False) -> None:
                 raise InputError(
                     "exists", "the store is not empty; --replace discards all that is newer than the backup"
                 )
+            # The trail and the memory of signatures seen are newer than the backup, and must not go back with it.
+            newer = _newer(source, target)
             for table in reversed(tables.metadata.sorted_tables):
                 target.execute(table.delete())
             _copy(source, target, surviving)
+            _put_back(store, target, *newer)
             _record_for_all(target, "restore")
         backup.engine.dispose()
     store.database.scrub()
+
+
+def _newer(backup: Connection, live: Connection) -> tuple[list[Any], list[Any]]:
+    audit, history = tables.audit, tables.history
+    since = backup.scalar(select(func.max(audit.c.time))) or 0
+    events = (
+        select(*(column for column in audit.c if column.name != "id")).where(audit.c.time > since).order_by(audit.c.id)
+    )
+    seen = select(history).where(history.c.created > since, history.c.kind != "reference")
+    return [row._asdict() for row in live.execute(events)], [row._asdict() for row in live.execute(seen)]
+
+
+def _put_back(store: Store, connection: Connection, events: list[Any], seen: list[Any]) -> None:
+    for tenant in {event["tenant"] for event in events}:
+        store.ensure_tenant(connection, tenant)
+    if events:
+        connection.execute(tables.audit.insert(), events)
+    signers = set(connection.scalars(select(tables.signers.c.id)))
+    for row in seen:
+        if row["signer"] in signers:
+            store.insert_if_absent(connection, tables.history, **row)
 
 
 def rotate_key(store: Store, *, drop_old: bool = False) -> int:

@@ -50,6 +50,16 @@ class Uploads:
             raise InputError("bad_request", f"{name} must be a text field")
         return value
 
+    def labels(self, count: int) -> list[str]:
+        """One for all the files, or one for each."""
+        given = [
+            str(label).lower().replace("forgery", "skilled") or "genuine"
+            for label in self.form.getlist("label") or [""]
+        ]
+        if len(given) not in (1, count):
+            raise InputError("bad_request", "give one label for all the files, or one for each")
+        return given * (count // len(given))
+
     def attempts(self) -> list[Attempt]:
         files = self.form.getlist("file")
         if not files or not all(isinstance(file, UploadFile) for file in files):

@@ -58,7 +58,7 @@ def verify(
         return verdict
     if not attempts or len({attempt.features.sensor for attempt in attempts}) < len(attempts):
         raise InputError("bad_request", "send one signature, or one from the pen and one from the radar")
-    retry = retry_marks(idempotency_key, "verify", attempts)
+    retry = retry_marks(caller.id, idempotency_key, "verify", attempts)
     while True:
         scored = _score(templates, signer, attempts)
         with store.database.writing() as connection:

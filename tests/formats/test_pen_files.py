@@ -73,3 +73,13 @@ def test_a_manifests_fault_is_named_with_its_line(tmp_path):
 
 def test_text_stays_text_in_a_spreadsheet():
     assert table_text(["a"], [["=1+1"], ["-2.5"], ["@x"]]).split() == ["a", "'=1+1", "-2.5", "'@x"]
+
+
+def test_a_date_is_read_unless_it_is_ambiguous_and_an_open_quote_is_named(tmp_path):
+    manifest = tmp_path / "manifest.csv"
+    manifest.write_text("path,signer,label,date\na,A,genuine,15.03.2024\nb,A,genuine,3/15/2024 9:00\n")
+    assert [entry.labels.date for entry in read_dataset(tmp_path)] == ["2024-03-15"] * 2
+    for rows, code in (("a,A,genuine,3/4/2024", "bad_manifest"), ('"a,A,genuine,\nb,A,genuine,', "bad_table")):
+        manifest.write_text(f"path,signer,label,date\n{rows}\n")
+        with refused(code):
+            read_dataset(tmp_path)

@@ -11,7 +11,7 @@ from mmsign.models.model import INSTALLED_FOLDER, Decision, installed_model, loa
 from mmsign.models.policy import fused, odd_one_out
 from mmsign.models.summary import summarise
 from mmsign.models.trials import GENUINE, SKILLED, Protocol, group_by_signer
-from mmsign.operators import derive
+from mmsign.operators import Features, derive
 from mmsign.pipelines.evaluate import score_signers
 
 
@@ -97,3 +97,11 @@ def test_a_strong_score_from_one_sensor_cannot_carry_a_bad_one():
 
     assert fused([decision(2), decision(-1)]).accepted
     assert not fused([decision(9), decision(-4)]).accepted
+
+
+def test_a_rest_changes_no_verdict_and_an_unfinished_signature_is_refused():
+    model, track = installed_model("pen"), derive(pen(6))[1].track
+    template = model.enrol([model.prepare(derive(pen(number))[1]) for number in range(5)])
+    rested = np.concatenate([track, track[-1:].repeat(200, axis=0)])
+    for rows, expected in ((rested, True), (track[: len(track) * 2 // 3], False)):
+        assert model.decide(template, model.prepare(Features("pen", rows))).accepted == expected

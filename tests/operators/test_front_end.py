@@ -1,9 +1,10 @@
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import QUIET, SMALL, pen, radar, words
+from support import QUIET, SMALL, pen, radar, refused, words
 
 from mmsign.formats import Capture, read_profile
 from mmsign.operators import FrontEnd, extract
@@ -122,3 +123,24 @@ def test_a_poor_capture_says_why(code, capture):
 def test_the_scene_is_drawn_anew_for_each_signature():
     first, second = (words(simulate(pen(0), SMALL, QUIET, seed).capture)[0].ravel() for seed in (1, 2))
     assert abs(np.corrcoef(first, second)[0, 1]) < 0.5
+
+
+def test_streams_that_share_threads_do_not_share_buffers():
+    captures = [list(radar(number).blocks(1)) for number in range(2)]
+    front_ends = [FrontEnd(SMALL) for _ in captures]
+
+    def gated(front_end, frames):
+        return np.concatenate([block.samples for frame in frames * 5 for block in front_end.push(frame)])
+
+    with ThreadPoolExecutor(2) as pool:
+        together = list(pool.map(gated, front_ends, captures))
+    assert all(np.array_equal(got, gated(FrontEnd(SMALL), frames)) for got, frames in zip(together, captures))
+
+
+@pytest.mark.parametrize("cut", ["start", "end"])
+def test_part_of_a_signature_is_not_passed_on(cut):
+    frames, segmenter = words(radar(0)), Segmenter(SMALL)
+    middle = len(frames) // 2
+    stream = frames[middle:] if cut == "start" else np.concatenate([frames[:middle], 0 * frames])
+    with refused("incomplete"):
+        next(filter(None, [*map(segmenter.push, stream[:, None]), segmenter.finish()])).whole()

@@ -124,3 +124,22 @@ def test_source_archive_and_features_may_all_be_on_s3(dataset, monkeypatch):
         assert len(samples.Samples(features, "radar").signers()) == 2
     finally:
         server.stop()
+
+
+def test_corrected_settings_replace_the_old_and_no_labels_replace_nothing(dataset, tmp_path):
+    ingest(dataset, archive := tmp_path / "archive")
+    settings = dataset / "A0.cfg"
+    settings.write_text(settings.read_text().replace(" 100 1 0", " 150 1 0"))
+    assert ((again := ingest(dataset, archive)).done, again.replaced) == (1, 1)
+    (dataset / "manifest.csv").unlink()
+    assert ingest(dataset, archive).done == 0
+    held = Archive(archive).catalog()[0]
+    assert len(held) == 8 and sum('"frame_period_s": 0.15' in item.settings for item in held) == 1
+
+
+def test_a_damaged_shard_stops_no_erasure_elsewhere(dataset, tmp_path):
+    ingest(dataset, archive := tmp_path / "archive")
+    (archive / "a-shard.parquet").write_bytes(b"PAR1")
+    with refused("damaged", "a-shard"):
+        list(erase_signer("default", "A", [archive], [], []))
+    assert {item.record.labels.signer for item in Archive(archive).catalog()[0]} == {"B"}

@@ -5,6 +5,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
@@ -166,7 +167,7 @@ def test_drift_is_followed_only_where_asked_and_can_be_undone(desk):
 def test_two_sensors_get_one_verdict(desk):
     enrol(desk, *map(radar, range(5)))
     assert (both := verify(desk, pen(6), radar(6))).accepted and "+" in both.model_version
-    assert not verify(desk, pen(7), radar(0, signer=1)).accepted
+    assert verify(desk, pen(7), radar(0, signer=1)).reason == "sensors_disagree"
 
 
 def test_sealed_data_opens_for_no_other_signer(desk):
@@ -215,3 +216,30 @@ def test_a_deleted_signer_leaves_no_bytes_in_the_files(home):
     signers.delete_signer(desk.store, BANK, "A")
     assert not any(piece in path.read_bytes() for path in home.glob("store.db*") for piece in pieces)
     assert all(path.stat().st_mode & 0o077 == 0 for path in (home, home / "store.db", home / "keys/keyring.json"))
+
+
+def test_a_trimmed_copy_or_one_with_a_longer_pause_is_a_replay(desk):
+    trace = pen(0)
+    trimmed = PenTrace(trace.t[6:-10], {name: values[6:-10] for name, values in trace.channels.items()})
+    paused = PenTrace(trace.t + 0.3 * (trace.t > trace.t[np.diff(trace.t).argmax()]), trace.channels)
+    assert [verify(desk, one).reason for one in (trimmed, paused)] == ["replay"] * 2
+
+
+def test_another_keys_retry_is_a_replay(desk):
+    assert verify(desk, pen(6), key="1").accepted
+    assert verify(desk, pen(6), key="1", caller=BANK.model_copy(update={"id": "other"})).reason == "replay"
+
+
+def test_removing_an_enrolled_reference_takes_the_drifted_ones_with_it(desk):
+    tenants.change_tenant(desk.store, BANK, TenantChanges(follow_drift=True))
+    assert verify(desk, pen(6)).accepted and counts(desk.store)[0] == 6
+    first = signers.describe_signer(desk.store, "bank", "A").references[0]
+    assert len(signers.remove_reference(desk.store, BANK, "A", first.id).references) == 4
+
+
+def test_a_restore_keeps_the_newer_trail_and_what_was_seen(desk, tmp_path):
+    upkeep.back_up(desk.store, tmp_path / "backup")
+    assert verify(desk, pen(6)).accepted
+    upkeep.restore(desk.store, tmp_path / "backup", replace=True)
+    assert [event.action for event in audit.events(desk.store, "bank", limit=3)] == ["restore", "verify", "enrol"]
+    assert verify(desk, pen(6)).reason == "replay"

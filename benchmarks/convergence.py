@@ -11,7 +11,7 @@ from mmsign.pipelines.samples import Samples
 from mmsign.pipelines.simulate import Recorder, motions, simulate_features
 from mmsign.pipelines.train import train
 
-STEPS = 12_000
+STEPS = 8000
 
 
 def run(scratch):

@@ -41,6 +41,7 @@ def summarise(trials: Trials, accepted: NDArray[np.bool_], signers: int) -> list
                     "eer_interval": np.quantile(resampled, [0.025, 0.975]).tolist(),
                     "eer_per_signer": float(np.mean(_rates(by_signer, kind) or [curve.equal_error_rate])),
                     "accuracy": float(genuine.mean() + 1 - forged.mean()) / 2,
+                    "accuracy_at_even_odds": float(np.mean([right.mean() for right in _by_odds(own, kind)])),
                     "false_accepts": float(forged.mean()),
                     "false_rejects": float(1 - genuine.mean()),
                     "false_rejects_at_1pct": curve.false_rejects_at(0.01),
@@ -52,6 +53,11 @@ def summarise(trials: Trials, accepted: NDArray[np.bool_], signers: int) -> list
                 }
             )
     return rows
+
+
+def _by_odds(trials: Trials, kind: int) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """Which trials are right when both errors weigh alike, as they do in the radar paper's accuracies."""
+    return trials["score"][trials["kind"] == GENUINE] >= 0, trials["score"][trials["kind"] == kind] < 0
 
 
 def _starts(signers: NDArray[np.intp]) -> NDArray[np.intp]:

@@ -110,7 +110,7 @@ def build_features(
                     for one in ids:
                         del waiting[one]
                     rate = outcome.size / (time.monotonic() - started) / 1e9
-                    advance(f"features\t{rate:.2f} GB/s", total - len(waiting), total)
+                    advance(f"features\t{rate:.3g} GB/s", total - len(waiting), total)
     lost = "its worker died each time it was tried"
     outcome.set_aside += [SetAside(item.record.labels.name, "worker_lost", lost) for item in waiting.values()]
     outcome.record(store.folder)

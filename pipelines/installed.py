@@ -14,19 +14,20 @@ from mmsign.pipelines.simulate import Recorder, motions, simulate_features
 from mmsign.pipelines.train import train
 
 SEED = 500
-SIGNERS: dict[Sensor, int] = {"pen": 480, "radar": 280}
-FALSE_ACCEPT_RATES: dict[Sensor, float] = {"pen": 0.02, "radar": 0.01}
-"""Seen by radar, real forgers pass about twice as often as generated ones."""
+COUNTS: dict[Sensor, tuple[int, int, int, int]] = {"pen": (480, 13, 7, 7), "radar": (280, 13, 7, 3)}
+"""Signers, and the genuine, skilled and imitative signatures of each."""
+FALSE_ACCEPT_RATES: dict[Sensor, float] = {"pen": 0.015, "radar": 0.01}
+"""Real forgers pass more often than generated ones. On tuning signers, these let through about 2% of theirs."""
 STEPS = 320
 """Longer training fits generated signers better, and real ones no better."""
 
 
 def build_installed(folder: Path, advance: Advance = silent) -> None:
     with ray_running(), tempfile.TemporaryDirectory() as scratch:
-        for sensor, count in SIGNERS.items():
+        for sensor, counts in COUNTS.items():
             features = Path(scratch) / sensor
             simulate_features(
-                motions(generated_set(count, 13, 7, 3, SEED)), features, Recorder(sensor, varied=True), advance=advance
+                motions(generated_set(*counts, SEED)), features, Recorder(sensor, varied=True), advance=advance
             )
             for method in INSTALLED_METHODS:
                 training = Training(method, STEPS, from_scratch=True, false_accept_rate=FALSE_ACCEPT_RATES[sensor])

@@ -39,8 +39,8 @@ class Budget:
 
 BUDGETS = {
     "trial": Budget(10, 1, 1, 2),
-    "quick": Budget(1000, 1, 3, 4),
-    "standard": Budget(3000, 2, 5, 8),
+    "quick": Budget(600, 1, 3, 4),
+    "standard": Budget(1500, 5, 5, 8),
     "full": Budget(6000, 5, 10, 8),
 }
 Rows = dict[str, list[dict[str, Any]]]
@@ -177,11 +177,11 @@ def _markdown(rows: Rows, methods: list[str], conditions: list[str], about: dict
         f"Simulated radar on the motion of {about['source']}, {about['signers']} unseen signers, "
         f"budget `{about['budget']['name']}`. "
         "Each cell is percent at 1 / 3 / 5 / 10 randomly drawn references, against skilled forgeries unless it says "
-        "otherwise. MAML is given as many forgeries as references. Accuracy is at a threshold set on other signers.\n\n"
+        "otherwise. MAML is given as many forgeries as references. Accuracy is at even odds, calibrated on other signers.\n\n"
         + table(
             "Methods, augmentation and task generation",
             "method | equal error rate | accuracy",
-            [[name, shots(name, "eer"), shots(name, "accuracy")] for name in methods]
+            [[name, shots(name, "eer"), shots(name, "accuracy_at_even_odds")] for name in methods]
             + [["the paper's own figures, from other data", "", published]],
         )
         + table(

@@ -17,6 +17,8 @@ ENCODED, HIDDEN = 16, 48
 TAPS = (np.arange(-2, 3), np.arange(-2, 3) * 3)
 STEP_COST = 0.1
 PACE_WINDOW_ROWS = 12
+PRESSURE_UNPROVEN = "pressure_unproven"
+"""Marks a judge that has seen no real forger's pressure. Pressure then counts against a signature, never for it."""
 
 
 def windows(length: int) -> NDArray[np.intp]:
@@ -53,4 +55,7 @@ class AlignedVerifier(PairwiseVerifier):
         return np.concatenate([distances, reference[0, :OVERALL], questioned[0, :OVERALL]])
 
     def judge(self, measures: NDArray[np.float64], among_references: NDArray[np.float64]) -> NDArray[np.float64]:
-        return judged(self.weights["judge"], measures, among_references)
+        scores = judged(self.weights["judge"], measures, among_references)
+        if PRESSURE_UNPROVEN not in self.weights:
+            return scores
+        return np.minimum(scores, judged(self.weights["judge"][:, [0, 0]], measures, among_references))

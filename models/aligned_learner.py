@@ -8,13 +8,14 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from mmsign.formats.signature import Sensor
-from mmsign.models.aligned import ENCODED, HIDDEN, STEP_COST, TAPS, AlignedVerifier, encode, windows
+from mmsign.models.aligned import ENCODED, HIDDEN, PRESSURE_UNPROVEN, STEP_COST, TAPS, AlignedVerifier, encode, windows
 from mmsign.models.judge import FORGED, OWN, STRANGERS, UNFINISHED, Case, fit_judge, plain_judge
 from mmsign.models.learner import Learner, Weights, dense
 from mmsign.models.trials import GENUINE, SKILLED, Protocol, Signer, enrolments
 from mmsign.models.verifier import Arrays, Prepared
 from mmsign.operators.features import Features
 from mmsign.operators.motion import ENCODER_INPUTS, motion
+from mmsign.operators.time_functions import has_pressure
 from mmsign.operators.warping import warp_path
 
 SIGNERS_EACH = 4
@@ -80,7 +81,15 @@ class AlignedLearner(Learner):
     @staticmethod
     def completed(sensor: Sensor, weights: Arrays, start: Arrays | None, signers: Sequence[Signer]) -> Arrays:
         cases = _cases(AlignedVerifier(sensor, weights), signers[:JUDGED_SIGNERS])
-        return weights | {"judge": fit_judge(cases, start["judge"] if start else plain_judge())}
+        judge = fit_judge(cases, start["judge"] if start else plain_judge())
+        forged = (sample for signer in signers[:JUDGED_SIGNERS] for sample in signer.samples[SKILLED])
+        is_proven = (
+            sensor == "radar"
+            or not signers
+            or any(not one.labels.simulated and has_pressure(one.features.track) for one in forged)
+        )
+        learned = {name: values for name, values in weights.items() if name != PRESSURE_UNPROVEN}
+        return learned | {"judge": judge} | ({} if is_proven else {PRESSURE_UNPROVEN: np.ones(1)})
 
 
 def _cases(verifier: AlignedVerifier, signers: Sequence[Signer]) -> Iterator[Case]:

@@ -16,8 +16,8 @@ from mmsign.pipelines.train import train
 SEED = 500
 COUNTS: dict[Sensor, tuple[int, int, int, int]] = {"pen": (480, 13, 7, 7), "radar": (280, 13, 7, 3)}
 """Signers, and the genuine, skilled and imitative signatures of each."""
-FALSE_ACCEPT_RATES: dict[Sensor, float] = {"pen": 0.015, "radar": 0.01}
-"""Real forgers pass more often than generated ones. On tuning signers, these let through about 2% of theirs."""
+FALSE_ACCEPT_RATE = 0.01
+"""Real forgers pass more often than generated ones. On tuning signers, this lets through about 2% of theirs."""
 STEPS = 320
 """Longer training fits generated signers better, and real ones no better."""
 
@@ -30,7 +30,7 @@ def build_installed(folder: Path, advance: Advance = silent) -> None:
                 motions(generated_set(*counts, SEED)), features, Recorder(sensor, varied=True), advance=advance
             )
             for method in INSTALLED_METHODS:
-                training = Training(method, STEPS, from_scratch=True, false_accept_rate=FALSE_ACCEPT_RATES[sensor])
+                training = Training(method, STEPS, from_scratch=True, false_accept_rate=FALSE_ACCEPT_RATE)
                 model = train(
                     Samples(features), training, scratch, workers=min(cores(), 2), device="cpu", advance=advance
                 )

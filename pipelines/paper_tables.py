@@ -177,7 +177,8 @@ def _markdown(rows: Rows, methods: list[str], conditions: list[str], about: dict
         f"Simulated radar on the motion of {about['source']}, {about['signers']} unseen signers, "
         f"budget `{about['budget']['name']}`. "
         "Each cell is percent at 1 / 3 / 5 / 10 randomly drawn references, against skilled forgeries unless it says "
-        "otherwise. MAML is given as many forgeries as references. Accuracy is at even odds, calibrated on other signers.\n\n"
+        "otherwise. MAML is given as many forgeries as references. "
+        "Accuracy is at even odds, calibrated on other signers.\n\n"
         + table(
             "Methods, augmentation and task generation",
             "method | equal error rate | accuracy",

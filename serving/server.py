@@ -1,6 +1,7 @@
 """Runs the service on Ray Serve."""
 
 import ipaddress
+import logging
 import os
 import socket
 from collections.abc import Iterator
@@ -88,6 +89,7 @@ def serving(
         if listening.certificate and listening.private_key:
             options |= {"ssl_certfile": str(listening.certificate.resolve(strict=True))}
             options |= {"ssl_keyfile": str(listening.private_key.resolve(strict=True))}
+        logging.getLogger("ray.serve").addFilter(lambda entry: entry.levelno >= logging.WARNING)
         quiet = {"enable_access_log": False, "log_level": "WARNING"}
         # Nodes that share one loopback cannot each listen on its port.
         serve.start(

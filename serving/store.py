@@ -4,12 +4,12 @@ import os
 import time
 import unicodedata
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import platformdirs
 from sqlalchemy import URL, Connection, select
-from sqlalchemy.dialects import postgresql, sqlite
 
 from mmsign.formats.dataset import DEFAULT_TENANT
 from mmsign.formats.errors import InputError
@@ -45,7 +45,7 @@ class Store:
                 self.keyring.create_if_missing()
 
     def insert_if_absent(self, connection: Connection, table: Any, **values: Any) -> None:
-        dialect: Any = sqlite if self.database.is_sqlite else postgresql
+        dialect = import_module(f"sqlalchemy.dialects.{connection.dialect.name}")
         connection.execute(dialect.insert(table).on_conflict_do_nothing(), values)
 
     def require_tenant(self, connection: Connection, tenant: str) -> None:

@@ -1,4 +1,4 @@
-"""Reprocessing beside the plain Ray pipeline and its two limits; compression; many small files."""
+"""Reprocessing beside the plain Ray pipeline and its two limits."""
 
 import os
 import shutil
@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from benchmarks.inputs import REFERENCE, capture, pen
+from benchmarks.inputs import REFERENCE, capture
 from benchmarks.plain import plain_map
 from benchmarks.timing import heading, once, row
-from mmsign.formats import Labels, read_capture, write_capture, write_pen
+from mmsign.formats import Labels, read_capture, write_capture
 from mmsign.formats.dataset import write_manifest
 from mmsign.operators import extract
 from mmsign.operators.device import resolve_device
@@ -75,7 +75,7 @@ def plain_ray(scratch, count, device, workers):
     )
 
 
-def _read_shard(path):
+def read_shard(path):
     file = pq.ParquetFile(path, memory_map=True)
     return sum(file.read_row_group(group, ["data"], use_threads=False).nbytes for group in range(file.num_row_groups))
 
@@ -84,62 +84,56 @@ def _front_end(device, path):
     extract(read_capture(path), device)
 
 
-def bare(work, items, workers):
+def bare(work, items, workers, prepare=lambda: None):
     with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
         list(pool.map(work, items[: 2 * workers]))
+        prepare()
         return once(lambda: list(pool.map(work, items)))
+
+
+def place(shards, where):
+    """Puts the shards in the page cache, or takes them out of it."""
+    for shard in shards:
+        with shard.open("rb") as file:
+            if where == "disk":
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            while where != "disk" and file.read(1 << 24):
+                pass
 
 
 def reprocessing(scratch, device, count):
     workers = cores() if device == "cpu" else min(cores(), WORKERS_A_GPU)
-    source, marks = linked_set(scratch / "raw", count, scratch / "a.bin"), []
-    copying = once(lambda: ingest(source, scratch / "archive"))
-    reading = bare(_read_shard, sorted((scratch / "archive").glob("*.parquet")), workers)
-    computing = bare(partial(_front_end, device), sorted(source.glob("*.bin")), workers)
-    with ray_running():
-        note = {"advance": lambda _, done, __: marks.append((time.perf_counter(), done))}
-        whole = once(lambda: build_features(scratch / "archive", scratch / "features", device=device, **note))
-        plain = plain_ray(scratch, 12 if device == "cpu" else 200, device, workers)
-    size, ours = count * CAPTURE_GB, steady_rate(marks, workers)
-    heading(
-        f"Reprocessing {size:.1f} GB from the page cache, {workers} {device} workers",
-        "what",
-        "GB/s",
-        "`features` over it",
+    source, size = linked_set(scratch / "raw", count, scratch / "a.bin"), count * CAPTURE_GB
+    ingest(source, scratch / "archive")
+    shards = sorted((scratch / "archive").glob("*.parquet"))
+    front_end = size / bare(partial(_front_end, device), sorted(source.glob("*.bin")), workers)
+    columns = (
+        "`features`",
+        "with its actors' start",
+        "bare shard reading",
+        "bare front end",
+        "of the slower",
+        "plain Ray",
+        "ratio",
     )
-    for name, rate in (
-        ("`features`, once its actors run", ours),
-        ("`features`, with their start", size / whole),
-        ("`read_parquet`, then plain `map_batches`, once its actors run", plain),
-        ("bare shard reading", size / reading),
-        ("bare front end", size / computing),
-    ):
-        row(name, f"{rate:.2f}", f"{ours / rate:.2f}x")
-    row("`ingest`, to disk", f"{size / copying:.2f}", "")
+    heading(f"Reprocessing {size:.1f} GB with {workers} {device} workers, in GB/s", "from", *columns)
+    with ray_running():
+        plain = plain_ray(scratch, 12 if device == "cpu" else 200, device, workers)
+        for where in ("page cache", "disk")[: 1 + (device == "cpu")]:
+            reading, marks = size / bare(read_shard, shards, workers, partial(place, shards, where)), []
+            place(shards, where)
+
+            def note(_stage, done, _total, marks=marks):
+                marks.append((time.perf_counter(), done))
+
+            whole = size / once(
+                partial(build_features, scratch / "archive", scratch / where, device=device, advance=note)
+            )
+            ours = steady_rate(marks, workers)
+            rates = (f"{rate:.2f}" for rate in (ours, whole, reading, front_end))
+            row(where, *rates, f"{ours / min(reading, front_end):.0%}", f"{plain:.2f}", f"{ours / plain:.1f}x")
 
 
 def run(scratch):
     write_capture(scratch / "a.bin", capture())
-    reprocessing(scratch, device := resolve_device("auto"), 140 if device == "cpu" else 420)
-    if device == "cuda":
-        return
-    heading("Compression, simulated captures", "", "size", "ingest", "reading a shard")
-    source = linked_set(scratch / "few", 6, scratch / "a.bin")
-    for compress in (False, True):
-        seconds = once(partial(ingest, source, folder := scratch / f"compress-{compress}", compress=compress))
-        reading = once(partial(_read_shard, shard := next(folder.glob("*.parquet"))))
-        share = shard.stat().st_size / 6e9 / CAPTURE_GB
-        row(
-            "zstd" if compress else "none",
-            f"{share:.0%}",
-            *(f"{6 * CAPTURE_GB / took:.2f} GB/s" for took in (seconds, reading)),
-        )
-    heading("Ingesting small pen files", "files", "seconds", "again, with nothing new", "shards")
-    write_pen(scratch / "p.csv", pen(0))
-    for count in (1000, 10_000, 100_000):
-        work = partial(
-            ingest,
-            linked_set(scratch / f"pen-{count}", count, scratch / "p.csv"),
-            folder := scratch / f"shards-{count}",
-        )
-        row(f"{count:,}", f"{once(work):.1f}", f"{once(work):.1f}", len(list(folder.glob("*.parquet"))))
+    reprocessing(scratch, device := resolve_device("auto"), 84 if device == "cpu" else 420)

@@ -96,7 +96,9 @@ def run(_scratch):
                 memory,
             )
         with store.database.reading() as connection:
-            audited = connection.scalar(select(func.count()).where(tables.audit.c.action == "verify"))
+            audited = connection.scalar(
+                select(func.count()).where(tables.audit.c.action == "verify", tables.audit.c.outcome != "delayed")
+            )
         print(f"\n{answered:,} verdicts were given, and the audit trail holds {audited:,}.")
         flood(listening.url, keys[0])
 

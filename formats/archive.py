@@ -197,11 +197,18 @@ class ShardReader:
         return Capture(profile, item.size // profile.frame_bytes, blocks)
 
     def checked(self, item: Archived) -> Iterator[pa.Buffer]:
-        for group, row, size, checksum in item.chunks:
-            if xxh3_64_hexdigest(chunk := self.chunk(group, row, size)) != checksum:
-                remedy = "move that shard away, and ingest its sources again"
-                raise InputError("damaged", f"its bytes in {self._shard} fail their checksum; {remedy}")
-            yield chunk
+        """A capture's later chunks are fetched and checked while the earlier ones are worked on."""
+        if len(item.chunks) == 1:
+            yield self._checked_chunk(item.chunks[0])
+            return
+        with ThreadPoolExecutor(1) as ahead:
+            yield from ahead.map(self._checked_chunk, item.chunks)
+
+    def _checked_chunk(self, place: tuple[int, int, int, str]) -> pa.Buffer:
+        if xxh3_64_hexdigest(chunk := self.chunk(*place[:3])) != place[3]:
+            remedy = "move that shard away, and ingest its sources again"
+            raise InputError("damaged", f"its bytes in {self._shard} fail their checksum; {remedy}")
+        return chunk
 
     def chunk(self, group: int, row: int, size: int) -> pa.Buffer:
         with self._reading():

@@ -38,7 +38,7 @@ class _Run:
     group_count: int
     start: Arrays | None
     news: Any
-    """A Ray queue of steps and validation errors."""
+    """The board that progress is posted to."""
 
 
 def train(
@@ -102,7 +102,7 @@ def _fit(
         result = TorchTrainer(
             partial(_work, run),
             scaling_config=ScalingConfig(num_workers=workers, use_gpu=gpu),
-            torch_config=FileRendezvous(folder=meeting_place) if is_own_cluster() else TorchConfig(timeout_s=300),
+            torch_config=FileRendezvous(folder=meeting_place) if is_own_cluster() else TorchConfig(timeout_s=180),
             run_config=RunConfig(
                 name=name,
                 storage_path=storage.root,
@@ -152,7 +152,7 @@ def _work(run: _Run) -> None:
 
     def stepped(step: int) -> None:
         if not rank and (step % 20 == 0 or step == run.training.total_steps):
-            run.news.put_nowait((step, optimisation.curve[-1].validation_error))
+            run.news.post.remote(step, optimisation.curve[-1].validation_error)
 
     for point in optimisation.run(stepped):
         with tempfile.TemporaryDirectory() as folder:
@@ -160,24 +160,39 @@ def _work(run: _Run) -> None:
             ray.train.report(vars(point), None if rank else ray.train.Checkpoint.from_directory(folder))
 
 
+class _Board:
+    """Holds the latest step and validation error."""
+
+    latest: tuple[int, float | None] = (0, None)
+
+    def post(self, step: int, error: float | None) -> None:
+        self.latest = step, error
+
+    def read(self) -> tuple[int, float | None]:
+        return self.latest
+
+
 @contextmanager
 def _news(total: int, advance: Advance) -> Iterator[Any]:
+    """Progress is only shown, so nothing waits for the board, and its loss with a node stops nothing."""
     import ray
-    from ray.util.queue import Queue
-    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
-    queue = Queue(actor_options={"num_cpus": 0, "scheduling_strategy": here})
+    board: Any = ray.remote(num_cpus=0, max_restarts=-1)(_Board).remote()
+    done = threading.Event()
 
     def relay() -> None:
-        for step, error in iter(queue.get, None):
-            advance("training" if error is None else f"training\tvalidation error {error:.1%}", step, total)
+        while True:
+            is_last = done.wait(0.25)
+            with suppress(ray.exceptions.RayError):
+                step, error = ray.get(board.read.remote(), timeout=2)
+                advance("training" if error is None else f"training\tvalidation error {error:.1%}", step, total)
+            if is_last:
+                return
 
-    advance("training", 0, total)
     (thread := threading.Thread(target=relay, daemon=True)).start()
     try:
-        yield queue
+        yield board
     finally:
-        queue.put(None)
+        done.set()
         thread.join()
-        queue.shutdown()
+        ray.kill(board)

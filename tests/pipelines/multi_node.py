@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 folder = Path(sys.argv[1])
@@ -18,11 +19,14 @@ os.environ |= {
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
     "RAY_AUTH_MODE": "token",
     "RAY_AUTH_TOKEN": os.urandom(16).hex(),
+    "RAY_health_check_period_ms": "1000",
+    "RAY_health_check_failure_threshold": "4",
     "GLOO_SOCKET_IFNAME": "lo",
 }
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import httpx  # noqa: E402
+import psutil  # noqa: E402
 import pyarrow.parquet as pq  # noqa: E402
 from ray.cluster_utils import Cluster  # noqa: E402
 from support import MMSIGN, QUIET, SMALL, pen, until  # noqa: E402
@@ -48,7 +52,12 @@ def start(*arguments):
 
 
 def replace_a_node():
-    cluster.remove_node(nodes.pop(0), allow_graceful=False)
+    """A lost machine takes its workers with it."""
+    workers = psutil.Process((lost := nodes.pop(0)).all_processes["raylet"][0].process.pid).children(recursive=True)
+    cluster.remove_node(lost, allow_graceful=False)
+    for worker in workers:
+        with suppress(psutil.NoSuchProcess):
+            worker.kill()
     nodes.append(cluster.add_node(num_cpus=1))
 
 

@@ -47,7 +47,7 @@ def test_without_forgeries_calibration_can_only_tighten():
     genuine_only = [replace(signer, samples=(signer.samples[GENUINE], [], [])) for signer in pen_signers(8)]
     refitted = recalibrated(model, genuine_only, 0.1).calibration
     assert all(new.threshold >= old.threshold for new, old in zip(refitted.levels, model.calibration.levels))
-    assert "could only tighten" in refitted.basis and refitted.false_accept_rate == 0.02
+    assert "could only tighten" in refitted.basis and refitted.false_accept_rate == model.calibration.false_accept_rate
 
 
 def test_with_enough_forgeries_calibration_follows_the_rate():

@@ -22,8 +22,8 @@ STEADY_SIGNER = 5
 @app.command()
 def demo(
     out: Annotated[Path, typer.Option(help="For the picture and the report.")] = Path("mmsign-demo"),
-    signers: Annotated[int, typer.Option(min=6, help="Generated signers to train on.")] = 24,
-    steps: Annotated[int, typer.Option(min=1, help="Of MAML.")] = 600,
+    signers: Annotated[int, typer.Option(min=6, help="Generated signers to train on.")] = 16,
+    steps: Annotated[int, typer.Option(min=1, help="Of MAML.")] = 320,
 ) -> None:
     """Run the whole path: captures, archive, features, training, and verdicts over HTTP."""
     out.mkdir(parents=True, exist_ok=True)

@@ -15,11 +15,16 @@ from hypothesis import HealthCheck, settings
 
 from mmsign.serving.store import Place, Store
 
+examples = int(os.environ.get("FUZZ", 0))
 settings.register_profile(
-    "quick", max_examples=150, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    "mmsign",
+    max_examples=examples or 150,
+    derandomize=not examples,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
 )
-settings.register_profile("long", settings.get_profile("quick"), max_examples=15_000, derandomize=False)
-settings.load_profile(os.environ.get("FUZZ", "quick"))
+settings.load_profile("mmsign")
 
 
 @pytest.fixture(autouse=True)

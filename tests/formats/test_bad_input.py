@@ -1,4 +1,4 @@
-"""Every parser gives a usable result or a named error, whatever it is fed. FUZZ=long tries a hundred times more."""
+"""Every parser gives a usable result or a named error, whatever it is fed. FUZZ=N tries N fresh inputs each."""
 
 import struct
 import tempfile

@@ -27,6 +27,17 @@ DEFAULT_TENANT = "default"
 MANIFEST = "manifest.csv"
 SVC_NAME = re.compile(r"U(\d+)S(\d+)\.TXT", re.IGNORECASE)
 LOOSE_ENDINGS = (*CAPTURE_ENDINGS, SIGNATURE_ENDING, ".csv", ".iso", ".sdi")
+DATE_ORDERS = (
+    "%Y-%m-%d",
+    "%Y/%m/%d",
+    "%d.%m.%Y",
+    "%d.%m.%y",
+    "%d/%m/%Y",
+    "%m/%d/%Y",
+    "%d-%m-%Y",
+    "%d-%b-%y",
+    "%d-%b-%Y",
+)
 TRUE_WORDS = ("true", "yes", "1")
 
 
@@ -152,18 +163,16 @@ def _from_manifest(path: Path) -> list[Entry]:
 
 def _day(cell: str, where: str) -> str:
     """A spreadsheet's own order of day and month is read wherever it leaves no doubt."""
+    if not cell:
+        return ""
     first, days = re.split(r"[ T]", cell)[0], set()
-    for order in (
-        ("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d.%m.%y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%d-%b-%y", "%d-%b-%Y")
-        if cell
-        else ()
-    ):
+    for order in DATE_ORDERS:
         with suppress(ValueError):
             days.add(datetime.strptime(first, order).date().isoformat())
-    if cell and len(days) != 1:
+    if len(days) != 1:
         doubt = "could have its day or its month first" if days else "cannot be read"
         raise InputError("bad_manifest", f"{where}: the date {cell!r} {doubt}; write it as YYYY-MM-DD")
-    return days.pop() if cell else ""
+    return days.pop()
 
 
 def _is_recording(path: Path) -> bool:

@@ -65,10 +65,13 @@ class FeatureStore:
                 row[name] = value.values.flatten().to_numpy().reshape(len(value), -1) if value.is_valid else None
         return rows
 
+    def records(self, part: str) -> list[Record]:
+        return [Record.from_row(row) for row in self.rows(part)]
+
     def remove(self, doomed: Callable[[Record], bool]) -> int:
         removed = 0
         for part in self.parts(of_any_recipe=True):
-            kept = [not doomed(Record.from_row(row)) for row in self.rows(part)]
+            kept = [not doomed(record) for record in self.records(part)]
             removed += kept.count(False)
             if not any(kept):
                 self.folder.delete(part)

@@ -55,7 +55,5 @@ class AlignedVerifier(PairwiseVerifier):
         return np.concatenate([distances, reference[0, :OVERALL], questioned[0, :OVERALL]])
 
     def judge(self, measures: NDArray[np.float64], among_references: NDArray[np.float64]) -> NDArray[np.float64]:
-        scores = judged(self.weights["judge"], measures, among_references)
-        if PRESSURE_UNPROVEN not in self.weights:
-            return scores
-        return np.minimum(scores, judged(self.weights["judge"][:, [0, 0]], measures, among_references))
+        trusted = PRESSURE_UNPROVEN not in self.weights
+        return judged(self.weights["judge"], measures, among_references, trust_pressure=trusted)

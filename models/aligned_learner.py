@@ -21,7 +21,6 @@ from mmsign.operators.warping import warp_path
 SIGNERS_EACH = 4
 UNFINISHED_SHARES = (0.5, 0.75)
 SHARPNESS = 8.0
-JUDGED_SIGNERS = 300
 
 
 class AlignedLearner(Learner):
@@ -80,9 +79,9 @@ class AlignedLearner(Learner):
 
     @staticmethod
     def completed(sensor: Sensor, weights: Arrays, start: Arrays | None, signers: Sequence[Signer]) -> Arrays:
-        cases = _cases(AlignedVerifier(sensor, weights), signers[:JUDGED_SIGNERS])
+        cases = _cases(AlignedVerifier(sensor, weights), signers)
         judge = fit_judge(cases, start["judge"] if start else plain_judge())
-        forged = (sample for signer in signers[:JUDGED_SIGNERS] for sample in signer.samples[SKILLED])
+        forged = (sample for signer in signers for sample in signer.samples[SKILLED])
         is_proven = (
             sensor == "radar"
             or not signers

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from mmsign.models.optimising import Point
 
 VALIDATION_SHARE = 0.25
-MOST_VALIDATED, MOST_CALIBRATED = 40, 200
+MOST_VALIDATED, MOST_CALIBRATED, MOST_JUDGED = 40, 200, 300
 FEWEST_SIGNERS = 6
 STAND_IN_SEED = 901
 
@@ -116,7 +116,7 @@ def finished(
         from mmsign.models.optimising import learner_class
 
         before = start.verifier.weights if start else None
-        weights = learner_class(training.method).completed(sensor, weights, before, trained_on)
+        weights = learner_class(training.method).completed(sensor, weights, before, trained_on[:MOST_JUDGED])
     verifier = make_verifier(training.method, sensor, weights)
     # Without learned weights, no signer has been fitted to, and all may set the threshold.
     calibrating = validation if weights else [*validation, *trained_on][:MOST_CALIBRATED]

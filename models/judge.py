@@ -25,10 +25,15 @@ Case = tuple[Floats, Floats, NDArray[np.intp]]
 """One enrolment's measures, those among its references, and what each questioned signature is."""
 
 
-def judged(weights: Floats, measures: Floats, among: Floats) -> Floats:
-    """`weights` is [band, with pressure, head, input]."""
+def judged(weights: Floats, measures: Floats, among: Floats, *, trust_pressure: bool) -> Floats:
+    """`weights` is [band, with pressure, head, input]. Untrusted pressure can only lower a score."""
     inputs, has_pressure = _inputs(measures, among)
-    heads = np.einsum("qhi,qi->qh", weights[_band(measures), has_pressure.astype(int)], np.nan_to_num(inputs))
+    band, known = weights[_band(measures)], np.nan_to_num(inputs)
+    scores = _agreed(np.einsum("qhi,qi->qh", band[has_pressure.astype(int)], known))
+    return scores if trust_pressure else np.minimum(scores, _agreed(np.einsum("hi,qi->qh", band[0], known)))
+
+
+def _agreed(heads: Floats) -> Floats:
     skilled, stranger, unfinished = heads.T
     # However unlike its references a signature's timing is, one of another shape is farther off still.
     skilled = np.where(skilled < -1, -1 - np.log(np.maximum(-skilled, 1)), skilled)

@@ -73,8 +73,11 @@ class Model:
         forgeries = forgeries if self.calibration_with_forgeries else ()
         return Template(self.verifier.enrol(references, forgeries), len(references), bool(forgeries))
 
+    def calibration_for(self, with_forgeries: bool) -> Calibration:
+        return (with_forgeries and self.calibration_with_forgeries) or self.calibration
+
     def decide(self, template: Template, questioned: Prepared) -> Decision:
-        calibration = (template.with_forgeries and self.calibration_with_forgeries) or self.calibration
+        calibration = self.calibration_for(template.with_forgeries)
         score = float(calibration.apply(self.verifier.score(template.arrays, [questioned]), template.references)[0])
         if not np.isfinite(score):
             raise InputError("no_score", "the model gave no score for this signature")

@@ -37,9 +37,13 @@ def odd_one_out(held: Sequence[Features], offered: Sequence[Features]) -> int | 
     return None if sound.all() else int(sound.argmin())
 
 
+def is_confident(decision: Decision) -> bool:
+    return decision.score >= decision.threshold + CONFIDENT_MARGIN
+
+
 def may_update_template(current: Decision, by_first_references: Decision) -> bool:
     """The first references keep their say for ever, so no run of forgeries can walk a template away from them."""
-    return all(one.score >= one.threshold + CONFIDENT_MARGIN for one in (current, by_first_references))
+    return is_confident(current) and is_confident(by_first_references)
 
 
 def fused(decisions: Sequence[Decision]) -> Decision:

@@ -34,10 +34,10 @@ class Segment:
 
 
 class Segmenter:
-    def __init__(self, profile: RadarProfile, quiet_s: float = QUIET_S) -> None:
+    def __init__(self, profile: RadarProfile) -> None:
         self._front_end = FrontEnd(profile)
         self._quiet, self._margin, self._least, self._longest = (
-            math.ceil(seconds / profile.frame_period_s) for seconds in (quiet_s, MARGIN_S, LEAST_MOTION_S, LONGEST_S)
+            math.ceil(seconds / profile.frame_period_s) for seconds in (QUIET_S, MARGIN_S, LEAST_MOTION_S, LONGEST_S)
         )
         self._blocks: list[GatedBlock] = []
         self._moving: list[int] = []

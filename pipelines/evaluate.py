@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmsign.formats.errors import InputError
-from mmsign.formats.signature import Sensor
 from mmsign.models.fitting import fit
 from mmsign.models.model import Model, signer_mark
 from mmsign.models.summary import summarise
@@ -46,7 +45,6 @@ class Scored:
 
 @dataclass(frozen=True)
 class Evaluation:
-    sensor: Sensor
     signers: list[Signer]
     scored: dict[str, Scored]
     figures: dict[str, Any]
@@ -83,7 +81,7 @@ def score_signers(
     trials = run_trials(model.verifier, [signers[index] for index in pool], protocol, asked, range(len(tested)))
     for column in ("signer", "author"):
         trials[column] = np.array(pool)[trials[column]]
-    calibration = (protocol.with_forgeries and model.calibration_with_forgeries) or model.calibration
+    calibration = model.calibration_for(protocol.with_forgeries)
     accepted = np.zeros(len(trials), bool)
     for count in protocol.references:
         own = trials["references"] == count
@@ -135,7 +133,7 @@ def evaluate(
                 parts[0], trials=trials, accepted=accepted, signers=sum(part.signers for part in parts)
             )
     scored = {candidate.name: scored[candidate.name] for candidate in candidates}
-    return Evaluation(samples.sensor, signers, scored, _figures(samples, signers, candidates, scored, protocol, folds))
+    return Evaluation(signers, scored, _figures(samples, signers, candidates, scored, protocol, folds))
 
 
 def _own(protocol: Protocol, candidate: Candidate) -> Protocol:

@@ -48,7 +48,7 @@ def write_part(store: FeatureStore, rows: list[dict[str, Any]], outcome: Outcome
 def missing(store: FeatureStore, wanted: Iterable[Record]) -> set[str]:
     """The ids that the store lacks under today's recipe. Rows that the wanted ones relabel are removed."""
     store.move_other_recipes_aside(RECIPE)
-    parts = {part: list(map(Record.from_row, store.rows(part))) for part in store.parts(of_any_recipe=True)}
+    parts = {part: store.records(part) for part in store.parts(of_any_recipe=True)}
     held, wanted = [record for part in store.parts() for record in parts[part]], list(wanted)
     if outdated := relabelled(chain(*parts.values()), wanted):
         store.remove(lambda record: record.id in outdated)

@@ -99,7 +99,7 @@ def simulate_features(
     store, settings = FeatureStore(location, create=True), digest(asdict(recorder))
     records = [Record(digest(labels.claimed, labels.name, settings), recorder.labelled(labels)) for labels, _ in chosen]
     names = {(record.labels.claimed, record.labels.name): record.content for record in records}
-    for held in (Record.from_row(row) for part in store.parts() for row in store.rows(part)):
+    for held in (record for part in store.parts() for record in store.records(part)):
         # The same motion twice would let a signature be tested against itself.
         if names.get((held.labels.claimed, held.labels.name), held.content) != held.content:
             raise InputError("wrong_folder", f"{location} holds these signatures in another scene; choose a new folder")

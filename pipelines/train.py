@@ -14,7 +14,7 @@ from mmsign.formats.feature_store import FeatureStore
 from mmsign.formats.folder import Folder
 from mmsign.formats.records import digest
 from mmsign.formats.signature import Sensor
-from mmsign.models.fitting import MOST_VALIDATED, Split, finished, split_signers, starting_point
+from mmsign.models.fitting import MOST_JUDGED, MOST_VALIDATED, Split, finished, split_signers, starting_point
 from mmsign.models.model import Model
 from mmsign.models.training import Training
 from mmsign.models.trials import Signer, group_by_signer
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     from mmsign.models.optimising import Point
 
 MOST_FAILURES = 3
-MOST_JUDGED = 300
 STATE = "state.safetensors"
 
 

@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 from mmsign.formats.errors import InputError
 from mmsign.formats.recording import Recording
@@ -17,17 +16,15 @@ class Attempt:
     name: str
     signature: Signature
     features: Features
+    fingerprint: Fingerprint
 
     @staticmethod
     def of(name: str, recording: Recording) -> "Attempt":
         try:
-            return Attempt(name, *derive(recording))
+            signature, features = derive(recording)
         except InputError as error:
             raise type(error)(error.code, f"{name}: {error}") from None
-
-    @cached_property
-    def fingerprint(self) -> Fingerprint:
-        return Fingerprint(self.features)
+        return Attempt(name, signature, features, Fingerprint(features))
 
 
 def retry_marks(caller: str, key: str | None, action: str, attempts: Sequence[Attempt]) -> tuple[str, str] | None:

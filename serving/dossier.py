@@ -4,6 +4,7 @@ import secrets
 import time
 import uuid
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -81,14 +82,14 @@ class Dossier:
 
     def signatures(self, chosen: Sequence[Any]) -> list[Signature]:
         query = select(*references.c["id", "sealed"]).where(references.c.id.in_([one.id for one in chosen]))
-        sealed, seal = {row.id: row.sealed for row in self._connection.execute(query)}, self._seal()
+        sealed, seal = {row.id: row.sealed for row in self._connection.execute(query)}, self._seal
         return [
             parse_signature(seal.open(f"{one.id}/{one.label}", sealed[one.id])) for one in chosen if one.id in sealed
         ]
 
     def add_reference(self, signature: Signature, sensor: Sensor, label: str, origin: str) -> str:
         row = {"id": uuid.uuid4().hex, "signer": self.row.id, "sensor": sensor, "label": label, "origin": origin}
-        sealed = self._seal().close(f"{row['id']}/{label}", signature_bytes(signature))
+        sealed = self._seal.close(f"{row['id']}/{label}", signature_bytes(signature))
         self._connection.execute(references.insert(), row | {"created": time.time(), "sealed": sealed})
         self._revise()
         return str(row["id"])
@@ -116,18 +117,18 @@ class Dossier:
 
     def template(self, sensor: Sensor, stamp: str) -> bytes | None:
         sealed = self._connection.scalar(_TEMPLATE, {"signer": self.row.id, "sensor": sensor, "stamp": stamp})
-        return sealed and self._seal().open(stamp, sealed)
+        return sealed and self._seal.open(stamp, sealed)
 
     def keep_template(self, sensor: Sensor, stamp: str, data: bytes) -> None:
         self._connection.execute(
             templates.delete().where(templates.c.signer == self.row.id, templates.c.sensor == sensor)
         )
-        row = {"signer": self.row.id, "sensor": sensor, "stamp": stamp, "sealed": self._seal().close(stamp, data)}
+        row = {"signer": self.row.id, "sensor": sensor, "stamp": stamp, "sealed": self._seal.close(stamp, data)}
         self._connection.execute(templates.insert(), row)
 
     def history(self, sensor: Sensor) -> list[tuple[str, str, Mark]]:
         """The id, kind and fingerprint of each signature that is remembered against replays, oldest first."""
-        seal, rows = self._seal(), self._connection.execute(_HISTORY, {"signer": self.row.id, "sensor": sensor}).all()
+        seal, rows = self._seal, self._connection.execute(_HISTORY, {"signer": self.row.id, "sensor": sensor}).all()
         return [
             (one, kind, np.frombuffer(seal.open(one, sealed), "<f2").reshape(-1, MARK_WIDTH))
             for one, kind, sealed in rows
@@ -136,7 +137,7 @@ class Dossier:
     def remember(self, one: str, sensor: Sensor, kind: str, mark: Mark, earlier: Sequence[tuple] = ()) -> None:
         row = {"id": one, "signer": self.row.id, "sensor": sensor, "kind": kind, "created": time.time()}
         self._connection.execute(
-            history.insert(), row | {"sealed": self._seal().close(one, mark.astype("<f2").tobytes())}
+            history.insert(), row | {"sealed": self._seal.close(one, mark.astype("<f2").tobytes())}
         )
         if kind in REMEMBERED:
             for old in [entry[0] for entry in earlier if entry[1] == kind][: 1 - REMEMBERED[kind]]:
@@ -163,6 +164,7 @@ class Dossier:
         row = self.row
         return Seal(self._store.keyring.key(row.master_key), row.id, row.tenant, row.name).open("key", row.wrapped_key)
 
+    @cached_property
     def _seal(self) -> Seal:
         return Seal(self._key(), self.row.id, self.row.tenant, self.row.name)
 

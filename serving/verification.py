@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 
 from mmsign.formats.errors import InputError, PoorSignature
 from mmsign.models.model import Decision
-from mmsign.models.policy import CONFIDENT_MARGIN, DRIFTED_REFERENCES, could_be_one_motion, fused, may_update_template
+from mmsign.models.policy import DRIFTED_REFERENCES, could_be_one_motion, fused, is_confident, may_update_template
 from mmsign.serving.attempts import Attempt, retry_marks
 from mmsign.serving.dossier import Dossier
 from mmsign.serving.drawing import drawing
@@ -113,7 +113,7 @@ def _score(templates: Templates, signer: Any, attempts: Sequence[Attempt]) -> _S
         prepared = model.prepare(attempt.features)
         decisions.append(decision := shifted(model.decide(templates.template(signer, sensor, model), prepared)))
         versions.append(model.version)
-        if signer.follow_drift and decision.score >= decision.threshold + CONFIDENT_MARGIN:
+        if signer.follow_drift and is_confident(decision):
             first = templates.enrolled(signer, sensor).template(model, first_only=True)
             teaching += [attempt] * may_update_template(decision, shifted(model.decide(first, prepared)))
     return _Scored(fused(decisions), "+".join(versions), teaching)

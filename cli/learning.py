@@ -33,7 +33,7 @@ def train(
         bool, Option("--random-tasks", help="Of MAML: mix the kinds of forgery in a task.")
     ] = False,
     tasks: Annotated[int, Option(help="Of MAML: tasks a step from each of the groups of signers.")] = 6,
-    false_accept_rate: Rate = 0.02,
+    false_accept_rate: Rate = None,
     seed: int = 0,
     sensor: WhichSensor = None,
     workers: Annotated[int, Option(min=1)] = 1,
@@ -79,25 +79,33 @@ def calibrate(
     features: Features,
     out: Annotated[Path | None, Argument(help="The model file to write.")] = None,
     model: ModelName = None,
-    false_accept_rate: Rate = 0.02,
+    false_accept_rate: Rate = None,
     publish: Annotated[str | None, Option(metavar="TENANT", help="Serve the result to this tenant.")] = None,
     sensor: WhichSensor = None,
 ) -> None:
-    """Refit a model's threshold on a site's own signers. Without OUT or --publish, only show it."""
-    from mmsign.models.fitting import recalibrated
+    """Refit a model's threshold on a site's own signers. Without OUT or --publish, only show it.
+
+    With --publish and no --model, the model is the one that the tenant is served now.
+    """
     from mmsign.models.model import ModelChoice
+    from mmsign.models.thresholds import recalibrated
     from mmsign.pipelines.samples import Samples
 
     choice = ModelChoice(model)
     samples = Samples(features, choice.loaded.sensor if choice.loaded else sensor)
-    refitted = recalibrated(choice(samples.sensor), samples.signers(), false_accept_rate)
+    start = choice(samples.sensor)
+    if publish:
+        from mmsign.serving import access, store, tenants
+
+        opened, caller = store.Store(), access.local_caller(publish)
+        if model is None:
+            start = tenants.served_model(opened, caller.tenant, samples.sensor) or start
+    refitted = recalibrated(start, samples.signers(recipe=start.recipe), false_accept_rate)
     print_calibration(refitted)
     if out:
         refitted.save(out)
     if publish:
-        from mmsign.serving import access, store, tenants
-
-        tenants.publish(store.Store(), access.local_caller(publish), refitted)
+        tenants.publish(opened, caller, refitted)
 
 
 @app.command()

@@ -100,12 +100,15 @@ def check(
     """List a data set's duplicates, likely mislabels and inconsistent signatures."""
     from mmsign.formats.tables import write_table
     from mmsign.models.model import ModelChoice
+    from mmsign.operators.features import RECIPE
     from mmsign.pipelines.check import Finding, check_signers
     from mmsign.pipelines.samples import Samples
 
     samples = Samples(features, sensor)
+    chosen = ModelChoice(model)(samples.sensor)
     with progress() as advance:
-        findings = check_signers(signers := samples.signers(), ModelChoice(model)(samples.sensor), advance)
+        for_model = [] if chosen.recipe == RECIPE else samples.signers(recipe=chosen.recipe)
+        findings = check_signers(signers := samples.signers(), chosen, advance, for_model)
     if findings:
         print_table(Finding._fields, findings)
     print(f"{len(findings):,} findings in {sum(len(one.every()) for one in signers):,} labelled signatures")
@@ -126,7 +129,6 @@ def rescore(
     sensor: WhichSensor = None,
 ) -> None:
     """Score an archive's features under a new model, and list the verdicts that change."""
-    from mmsign.formats.dataset import DEFAULT_TENANT
     from mmsign.formats.errors import InputError
     from mmsign.formats.tables import write_table
     from mmsign.models.model import ModelChoice
@@ -137,11 +139,9 @@ def rescore(
 
     samples, store = Samples(features, sensor), Store() if enrolled else None
 
-    def from_store(labels: "Labels") -> list[Any]:
+    def from_store(labels: "Labels", recipe: str) -> list[Any]:
         try:
-            rows = (
-                signers.enrolled(store, labels.tenant or DEFAULT_TENANT, labels.signer, samples.sensor) if store else []
-            )
+            rows = signers.enrolled(store, *labels.identity, samples.sensor, recipe) if store else []
             return [features for kept, features in rows if kept.label == "genuine"]
         except InputError as error:
             if error.code not in ("unknown_signer", "bad_name"):

@@ -21,4 +21,7 @@ Key = Annotated[
     str, Option(envvar="MMSIGN_KEY", help="The service's key. The variable keeps it out of the process list.")
 ]
 Authority = Annotated[Path | None, Option(exists=True, help="A certificate to trust for an https URL.")]
-Rate = Annotated[float, Option(help="The share of skilled forgeries that the threshold may let through.")]
+Rate = Annotated[
+    float | None,
+    Option(help="The share of skilled forgeries that may pass. Default: that of the model given, else 0.02."),
+]

@@ -1,6 +1,7 @@
 """Data sets: a folder with manifest.csv, SVC2004 as a folder or zip, or loose recordings in a folder a signer."""
 
 import re
+import unicodedata
 import zipfile
 import zlib
 from contextlib import suppress
@@ -59,9 +60,20 @@ class Labels:
     """When it was made, as YYYY-MM-DD."""
 
     @property
+    def identity(self) -> tuple[str, str]:
+        """The tenant and the signer as the signer store spells them, which is what makes two rows one person's."""
+        return normal_name(self.tenant) or DEFAULT_TENANT, normal_name(self.signer)
+
+    @property
     def claimed(self) -> str:
         """The signer's name among all tenants."""
-        return f"{self.tenant}/{self.signer}" if self.tenant else self.signer
+        tenant, signer = self.identity
+        return signer if tenant == DEFAULT_TENANT and "/" not in signer else f"{tenant}/{signer}"
+
+
+def normal_name(name: str) -> str:
+    """Accents can be typed in two ways, which look the same and are one name."""
+    return unicodedata.normalize("NFC", name)
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,17 @@ from mmsign.formats import iso19794
 from mmsign.formats.capture import CAPTURE_ENDINGS, Capture, read_capture
 from mmsign.formats.errors import InputError
 from mmsign.formats.packets import PCAP_MAGICS
+from mmsign.formats.pen import PenTrace
 from mmsign.formats.pen_files import MAX_PEN_BYTES, parse_pen
-from mmsign.formats.signature import SIGNATURE_ENDING, Signature, parse_signature
+from mmsign.formats.signature import SIGNATURE_ENDING, Sensor, Signature, parse_signature
 
 MAX_KEPT_BYTES = 8 * MAX_PEN_BYTES
 
 Recording = Capture | Signature
+
+
+def sensor_of(recording: Recording) -> Sensor:
+    return "pen" if isinstance(recording, PenTrace) else "radar"
 
 
 def read_recording(path: str | Path, config: str | Path | None = None, layout: str = "") -> Recording:

@@ -1,14 +1,13 @@
 """How archives and feature stores name and select a signature."""
 
 import json
-import unicodedata
 from dataclasses import dataclass, fields
 from typing import Any
 
 import pyarrow as pa
 from xxhash import xxh3_128_hexdigest
 
-from mmsign.formats.dataset import DEFAULT_TENANT, Labels
+from mmsign.formats.dataset import Labels, normal_name
 
 LABEL_FIELDS = [
     pa.field(field.name, {str: pa.string(), int: pa.int64(), bool: pa.bool_()}[field.type])  # type: ignore[index]
@@ -53,9 +52,10 @@ class Selection:
     """Both days are included."""
 
     def admits(self, labels: Labels) -> bool:
+        tenant, signer = labels.identity
         return (
-            self.tenant in (None, labels.tenant or DEFAULT_TENANT)
-            and self.signer in (None, labels.signer, unicodedata.normalize("NFC", labels.signer))
+            (self.tenant is None or normal_name(self.tenant) == tenant)
+            and (self.signer is None or normal_name(self.signer) == signer)
             and self.since <= labels.date <= (self.until or "9999")
         )
 

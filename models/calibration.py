@@ -1,5 +1,6 @@
 """Turns a verifier's raw scores into log-likelihood ratios, and sets the threshold by a false-accept rate."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,6 +18,7 @@ FEWEST_EXPECTED_ACCEPTS = 4
 """A rate is only measurable with enough forgeries for this many to pass at it."""
 CONFIDENCE = 0.8
 """The threshold meets its rate in this share of resamplings of the signers, since it must hold on others."""
+CHECKED = "; checked on "
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,10 @@ class Calibration:
     basis: str
     """What the figures rest on, in words for a verdict."""
 
+    @property
+    def most_references(self) -> int:
+        return self.levels[-1].references
+
     def level(self, references: int) -> Level:
         """Between calibrated counts, the raw score's threshold and scale are interpolated."""
         counts = [level.references for level in self.levels]
@@ -52,12 +58,16 @@ def check_rate(false_accept_rate: float) -> None:
         raise InputError("bad_rate", f"the false-accept rate is from {LOWEST_RATE} to 0.5, not {false_accept_rate:g}")
 
 
-def enough_forgeries(trials: Trials, false_accept_rate: float) -> bool:
-    skilled = trials[trials["kind"] == SKILLED]
+def rate_is_measurable(forgeries_by_signer: Sequence[int], false_accept_rate: float) -> bool:
     return (
-        len(np.unique(skilled["signer"])) >= FEWEST_FORGED_SIGNERS
-        and len(np.unique(skilled[["signer", "number"]])) * false_accept_rate >= FEWEST_EXPECTED_ACCEPTS
+        np.count_nonzero(forgeries_by_signer) >= FEWEST_FORGED_SIGNERS
+        and sum(forgeries_by_signer) * false_accept_rate >= FEWEST_EXPECTED_ACCEPTS
     )
+
+
+def enough_forgeries(trials: Trials, false_accept_rate: float) -> bool:
+    forgeries = np.unique(trials[trials["kind"] == SKILLED][["signer", "number"]])
+    return rate_is_measurable(np.bincount(forgeries["signer"]).tolist(), false_accept_rate)
 
 
 def fit_calibration(
@@ -84,11 +94,30 @@ def fit_calibration(
     if not levels:
         raise InputError("too_few_forgeries", "there are too few skilled forgeries to set a threshold")
     if prior and not refitted:
-        basis = f"{prior.basis}; checked on {basis}, which could only tighten it"
+        basis = f"{prior.basis.partition(CHECKED)[0]}{CHECKED}{basis}, which could only tighten it"
         false_accept_rate = min(prior.false_accept_rate, false_accept_rate if only_tighten else 1)
     elif prior and len(levels) > len(tried):
         basis = f"{basis}; for more references than those have, {prior.basis}"
     return Calibration(tuple(levels.values()), false_accept_rate, basis)
+
+
+def no_looser_than(new: Calibration, new_trials: Trials, old: Calibration, old_trials: Trials) -> Calibration:
+    """Raises a new model's thresholds until it accepts no more of the same trials than the old one does.
+
+    That holds for each kind of forgery. It also holds for all the signatures together, since a few forgeries say
+    little about a threshold that hardly any of them reach.
+    """
+    levels = []
+    for level in new.levels:
+        count, threshold = level.references, level.threshold
+        own = new_trials["references"] == count
+        scores, kinds = new.apply(new_trials["score"][own], count), new_trials["kind"][own]
+        was_accepted = old.apply(old_trials["score"][own], count) >= old.level(count).threshold
+        for chosen in (kinds == SKILLED, kinds == IMITATIVE, kinds != RANDOM):
+            if len(refused := np.sort(scores[chosen])[: np.count_nonzero(~was_accepted[chosen])]):
+                threshold = max(threshold, float(np.nextafter(refused[-1], np.inf)))
+        levels.append(replace(level, threshold=threshold))
+    return replace(new, levels=tuple(levels))
 
 
 def _tightened(level: Level, raw: Trials, false_accept_rate: float) -> Level:

@@ -3,6 +3,8 @@
 import hashlib
 import json
 import os
+import threading
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cache, cached_property
@@ -14,11 +16,13 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError
 
+from mmsign.formats.dataset import DEFAULT_TENANT
 from mmsign.formats.errors import InputError
 from mmsign.formats.signature import Sensor
 from mmsign.models.calibration import Calibration, Level
+from mmsign.models.grouped import GroupedVerifier
 from mmsign.models.verifier import Arrays, Prepared, Verifier
-from mmsign.operators.features import RECIPE, Features
+from mmsign.operators.features import RECIPE, Features, require_recipe
 
 MODEL_VERSION = 1
 DEFAULT_METHOD = "aligned"
@@ -27,6 +31,7 @@ METHODS = {"aligned": "AlignedVerifier", "dtw": "DtwVerifier", "maml": "MamlVeri
 INSTALLED_METHODS = ("aligned", "dtw")
 INSTALLED_FOLDER = Path(__file__).parent / "weights"
 MAX_MODEL_BYTES = 256 << 20
+_LOADING = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -53,32 +58,53 @@ class Model:
     seen: frozenset[str] = frozenset()
     """`signer_mark` of everyone it was trained or calibrated on, so that evaluation can leave them out."""
     training: dict[str, Any] = field(default_factory=dict)
+    recipe: str = RECIPE
+    """How its features must be derived."""
 
     @property
     def sensor(self) -> Sensor:
         return self.verifier.sensor
 
+    @property
+    def is_installed(self) -> bool:
+        method = self.verifier.method
+        return method in INSTALLED_METHODS and self.version == installed_model(self.sensor, method).version
+
     @cached_property
     def version(self) -> str:
         return f"{self.verifier.method}-{hashlib.sha256(self.to_bytes()).hexdigest()[:12]}"
+
+    def has_seen(self, signer: str) -> bool:
+        """Release 0.1.0 marked a name as it was typed, so each spelling of it is looked for."""
+        default = f"{DEFAULT_TENANT}/"
+        names = (signer, default + signer, signer.removeprefix(default))
+        return any(signer_mark(unicodedata.normalize(form, name)) in self.seen for name in names for form in ("NFC", "NFD"))
 
     def prepare(self, features: Features) -> Prepared:
         if features.sensor != self.sensor:
             raise InputError(
                 "wrong_sensor", f"this is a {features.sensor} signature, and the model is for {self.sensor}"
             )
+        if features.recipe != self.recipe:
+            raise InputError("other_recipe", f"this model needs features from derive(..., recipe={self.recipe!r})")
         return self.verifier.prepare(features)
 
     def enrol(self, references: Sequence[Prepared], forgeries: Sequence[Prepared] = ()) -> Template:
         forgeries = forgeries if self.calibration_with_forgeries else ()
-        return Template(self.verifier.enrol(references, forgeries), len(references), bool(forgeries))
+        arrays = self.calibrated_verifier(bool(forgeries)).enrol(references, forgeries)
+        return Template(arrays, len(references), bool(forgeries))
+
+    def calibrated_verifier(self, with_forgeries: bool) -> Verifier:
+        """The verifier whose scores the calibration holds for, with any number of references."""
+        return GroupedVerifier(self.verifier, self.calibration_for(with_forgeries).most_references)
 
     def calibration_for(self, with_forgeries: bool) -> Calibration:
         return (with_forgeries and self.calibration_with_forgeries) or self.calibration
 
     def decide(self, template: Template, questioned: Prepared) -> Decision:
         calibration = self.calibration_for(template.with_forgeries)
-        score = float(calibration.apply(self.verifier.score(template.arrays, [questioned]), template.references)[0])
+        raw = self.calibrated_verifier(template.with_forgeries).score(template.arrays, [questioned])
+        score = float(calibration.apply(raw, template.references)[0])
         if not np.isfinite(score):
             raise InputError("no_score", "the model gave no score for this signature")
         threshold = calibration.level(template.references).threshold
@@ -88,7 +114,7 @@ class Model:
         calibrations = [self.calibration, self.calibration_with_forgeries]
         about = {
             "version": MODEL_VERSION,
-            "recipe": RECIPE,
+            "recipe": self.recipe,
             "method": self.verifier.method,
             "sensor": self.sensor,
             "calibrations": [asdict(calibration) for calibration in calibrations if calibration],
@@ -129,16 +155,15 @@ def parse_model(data: bytes) -> Model:
         about = json.loads(weights.pop("about").tobytes())
         if about["version"] != MODEL_VERSION:
             raise InputError("newer_format", f"this model has format {about['version']}; upgrade mmsign to read it")
-        if about["recipe"] != RECIPE:
-            raise InputError(
-                "other_recipe", f"this model needs feature recipe {about['recipe']}, not {RECIPE}; train it again"
-            )
+        require_recipe(about["recipe"])
         calibrations = [
             Calibration(**fields | {"levels": tuple(Level(**level) for level in fields["levels"])})
             for fields in about["calibrations"]
         ]
         verifier = make_verifier(about["method"], about["sensor"], weights)
-        return Model(verifier, calibrations[0], (*calibrations, None)[1], frozenset(about["seen"]), about["training"])
+        with_forgeries = calibrations[1] if len(calibrations) > 1 else None
+        seen = frozenset(about["seen"])
+        return Model(verifier, calibrations[0], with_forgeries, seen, about["training"], about["recipe"])
     except InputError:
         raise
     except (SafetensorError, KeyError, TypeError, ValueError, IndexError) as error:
@@ -155,8 +180,14 @@ def load_model(path: str | Path) -> Model:
         raise InputError(error.code, f"{path}: {error}") from None
 
 
-@cache
 def installed_model(sensor: Sensor, method: str = DEFAULT_METHOD) -> Model:
+    """The model that ships in the package. Every caller, on any thread, gets the same object."""
+    with _LOADING:
+        return _load_installed(sensor, method)
+
+
+@cache
+def _load_installed(sensor: Sensor, method: str) -> Model:
     return load_model(INSTALLED_FOLDER / f"{method}-{sensor}.safetensors")
 
 

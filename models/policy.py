@@ -1,6 +1,7 @@
 """Decisions that rest on more than one score: enrolment, drift, and two sensors."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from mmsign.operators.features import Features
 
 PLAINLY_DIFFERENT = -5.5
 """The installed model's raw score against one reference, which a signer's own signatures all but never fall to."""
+COMPARED_WITH = 10
+"""A signature is compared with at most so many held and so many offered ones, so that the cost stays linear."""
 CONFIDENT_MARGIN = 1.0
 DRIFTED_REFERENCES = 5
 VETO_MARGIN = 3.0
@@ -28,13 +31,29 @@ def odd_one_out(held: Sequence[Features], offered: Sequence[Features]) -> int | 
     """The first offered signature that is plainly not the one that the others show."""
     if len(held) + len(offered) < 2:
         return None
-    alike = likeness([*held, *offered], offered) > PLAINLY_DIFFERENT
-    among = alike[len(held) :] | alike[len(held) :].T | np.eye(len(offered), dtype=bool)
+    verifier = installed_model(offered[0].sensor).verifier
+    prepared = [verifier.prepare(features) for features in (*held, *offered)]
+
+    @cache
+    def passes_for(reference: int, questioned: int) -> bool:
+        return verifier.score(verifier.enrol([prepared[reference]]), [prepared[questioned]])[0] > PLAINLY_DIFFERENT
+
+    def are_alike(member: int, other: int) -> bool:
+        return passes_for(member, other) or (member >= len(held) and passes_for(other, member))
+
+    def party(members: list[int], size: int) -> list[int]:
+        """Those of the first `size` signatures whose likeness leads back to these members."""
+        for member in members:  # The list grows as it is read.
+            if members.index(member) >= len(held) + COMPARED_WITH:
+                break
+            members += [other for other in range(size) if other not in members and are_alike(member, other)]
+        return members
+
     # Two strays may resemble each other, so likeness must lead back to what is held, or to the largest party.
-    sound = alike[: len(held)].any(axis=0) if held else among[among.sum(axis=0).argmax()]
-    for _ in offered:
-        sound = sound | among[sound].any(axis=0)
-    return None if sound.all() else int(sound.argmin())
+    first = min(len(offered), COMPARED_WITH)
+    core = list(range(len(held))) or max((party([one], first) for one in range(first)), key=len)
+    strays = set(range(len(prepared))) - set(party(core, len(prepared)))
+    return min(strays) - len(held) if strays else None
 
 
 def is_confident(decision: Decision) -> bool:

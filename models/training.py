@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from mmsign.formats.errors import InputError
-from mmsign.models.calibration import FALSE_ACCEPT_RATE, check_rate
+from mmsign.models.calibration import check_rate
 
 AUGMENTATIONS = ("velocity", "time", "magnitude")
 MAML_VARIANTS = ("second-order", "first-order", "multi-step", "transfer")
@@ -17,7 +17,8 @@ class Training:
     seed: int = 0
     from_scratch: bool = False
     """The default method otherwise goes on from its installed weights."""
-    false_accept_rate: float = FALSE_ACCEPT_RATE
+    false_accept_rate: float | None = None
+    """By default, that of the model that training goes on from."""
     variant: str = "second-order"
     """How MAML's weights are learned. `transfer` is the paper's baseline, with no meta-learning."""
     augmentations: tuple[str, ...] = AUGMENTATIONS
@@ -35,10 +36,10 @@ class Training:
         for name, given, known in choices:
             if unknown := [value for value in given if value not in known]:
                 raise InputError("bad_setting", f"the {name} is one of {', '.join(known)}, not {unknown[0]!r}")
-        check_rate(self.false_accept_rate)
-        fewest = int(self.method in ("maml", "triplet") or self.from_scratch)
-        if (self.steps is not None and self.steps < fewest) or self.tasks < 1 or self.seed < 0:
-            raise InputError("bad_setting", "training needs a step, a step needs a task, and a seed cannot be negative")
+        if self.false_accept_rate is not None:
+            check_rate(self.false_accept_rate)
+        if (self.steps or 0) < 0 or self.tasks < 1 or self.seed < 0:
+            raise InputError("bad_setting", "a step needs a task, and neither the steps nor the seed can be negative")
 
     @property
     def total_steps(self) -> int:

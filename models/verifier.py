@@ -1,8 +1,8 @@
 """The one interface that evaluation, the command line and the service all go through."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import ClassVar
 
 import numpy as np
@@ -35,7 +35,6 @@ class Verifier(ABC):
     def score(self, template: Arrays, questioned: Sequence[Prepared]) -> NDArray[np.float64]:
         """Uncalibrated; higher is more genuine."""
 
-    @contextmanager
-    def remembering(self) -> Iterator[None]:
+    def remembering(self) -> AbstractContextManager[None]:
         """Within this, the same signatures come back in many draws, and work on them may be kept."""
-        yield
+        return nullcontext()

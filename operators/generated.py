@@ -10,7 +10,7 @@ from mmsign.formats.profile import RadarProfile
 from mmsign.formats.recording import Recording
 from mmsign.formats.settings import read_profile
 from mmsign.formats.signature import Sensor
-from mmsign.operators.features import Features, derive
+from mmsign.operators.features import RECIPE, Features, derive
 from mmsign.operators.scene import Scene, simulate
 from mmsign.operators.signers import Generated, Tablet, generated_set
 
@@ -42,9 +42,9 @@ def varied_recording(signature: Generated, sensor: Sensor) -> Recording:
     return simulate(trace, profile, scene, seed).capture
 
 
-def usable_features(signature: Generated, sensor: Sensor) -> Features | None:
+def usable_features(signature: Generated, sensor: Sensor, recipe: str = RECIPE) -> Features | None:
     try:
-        return derive(varied_recording(signature, sensor))[1]
+        return derive(varied_recording(signature, sensor), recipe=recipe)[1]
     except PoorSignature:
         return None
 

@@ -8,6 +8,7 @@ import numpy as np
 from mmsign.models.model import Model
 from mmsign.models.policy import PLAINLY_DIFFERENT, likeness
 from mmsign.models.trials import GENUINE, Sample, Signer
+from mmsign.models.verifier import Prepared
 from mmsign.operators.fingerprint import Fingerprint, Mark
 from mmsign.pipelines.jobs import Advance, silent
 
@@ -24,7 +25,11 @@ class Finding(NamedTuple):
     detail: str
 
 
-def check_signers(signers: Sequence[Signer], model: Model, advance: Advance = silent) -> list[Finding]:
+def check_signers(
+    signers: Sequence[Signer], model: Model, advance: Advance = silent, for_model: Sequence[Signer] = ()
+) -> list[Finding]:
+    """`for_model` holds the same signers under the model's recipe, where that is not today's."""
+    inputs = {sample.labels: sample.features for signer in for_model or signers for sample in signer.every()}
     findings: list[Finding] = []
     first_seen: dict[int, Sample] = {}
     for number, signer in enumerate(signers, 1):
@@ -42,14 +47,14 @@ def check_signers(signers: Sequence[Signer], model: Model, advance: Advance = si
                 findings.append(
                     Finding(sample.labels.name, signer.name, "duplicate", f"a copy of {original.labels.name}")
                 )
-        findings += _misfits(signer, kept, signers, model)
+        prepared = {id(sample): model.prepare(inputs[sample.labels]) for sample in kept if sample.labels in inputs}
+        findings += _misfits(signer, [sample for sample in kept if id(sample) in prepared], prepared, signers, model)
         advance("checking", number, len(signers))
     return findings
 
 
-def _misfits(signer: Signer, samples: list[Sample], signers: Sequence[Signer], model: Model) -> Iterator[Finding]:
+def _misfits(signer: Signer, samples: list[Sample], prepared: dict[int, Prepared], signers: Sequence[Signer], model: Model) -> Iterator[Finding]:
     """Each signature is scored against the signer's other genuine ones, from all through their sessions."""
-    prepared = {id(sample): model.prepare(sample.features) for sample in samples}
     genuine = [sample for sample in samples if sample.labels.label == "genuine"]
     peers = genuine[:: -(-len(genuine) // PEERS) or 1]
     with model.verifier.remembering():

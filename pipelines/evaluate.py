@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 
 from mmsign.formats.errors import InputError
 from mmsign.models.fitting import fit
-from mmsign.models.model import Model, signer_mark
+from mmsign.models.model import Model
 from mmsign.models.summary import summarise
 from mmsign.models.training import Training
 from mmsign.models.trials import Protocol, Signer, Trials, run_trials
+from mmsign.operators.features import RECIPE
 from mmsign.pipelines.cluster import ray_running, use_gpus
 from mmsign.pipelines.jobs import Advance, every_result, silent
 from mmsign.pipelines.samples import Samples
@@ -78,7 +79,8 @@ def score_signers(
     """Random forgeries come from the other tested signers. A lone one is given everyone else's."""
     pool = tested if len(tested) > 1 else [*tested, *(index for index in range(len(signers)) if index not in tested)]
     asked = questioned and [questioned[index] for index in pool]
-    trials = run_trials(model.verifier, [signers[index] for index in pool], protocol, asked, range(len(tested)))
+    verifier = model.calibrated_verifier(protocol.with_forgeries)
+    trials = run_trials(verifier, [signers[index] for index in pool], protocol, asked, range(len(tested)))
     for column in ("signer", "author"):
         trials[column] = np.array(pool)[trials[column]]
     calibration = model.calibration_for(protocol.with_forgeries)
@@ -113,8 +115,9 @@ def evaluate(
     for candidate in candidates:
         if isinstance(model := candidate.source, Model):
             advance(candidate.name, 0, 1)
+            as_needed = signers if model.recipe == RECIPE else samples.signers(recipe=model.recipe)
             scored[candidate.name] = score_signers(
-                model, signers, _unseen(model, signers, samples), _own(protocol, candidate)
+                model, as_needed, _unseen(model, signers, samples), _own(protocol, candidate)
             )
             advance(candidate.name, 1, 1)
     trainings = list(dict.fromkeys(c.source for c in candidates if isinstance(c.source, Training)))
@@ -143,7 +146,7 @@ def _own(protocol: Protocol, candidate: Candidate) -> Protocol:
 def _unseen(model: Model, signers: Sequence[Signer], samples: Samples) -> list[int]:
     if model.sensor != samples.sensor:
         raise InputError("wrong_sensor", f"these are {samples.sensor} signatures, and the model is for {model.sensor}")
-    if not (unseen := [index for index, signer in enumerate(signers) if signer_mark(signer.name) not in model.seen]):
+    if not (unseen := [index for index, signer in enumerate(signers) if not model.has_seen(signer.name)]):
         raise InputError(
             "all_seen", "the model was trained or calibrated on all of these signers; use --method for folds"
         )

@@ -15,7 +15,7 @@ Row = tuple[Labels, Features | None]
 
 
 class Samples:
-    """One sensor's rows, each signature once, under today's recipe."""
+    """One sensor's rows, each signature once."""
 
     def __init__(self, location: str | Path, sensor: str | None = None) -> None:
         self.store = FeatureStore(location)
@@ -45,25 +45,25 @@ class Samples:
         ]
         return [job for job in chosen if job[1]]
 
-    def rows(self, signers: Collection[str] | None = None) -> Iterator[Row]:
-        return (row for job in self.jobs(signers) for row in read_rows(self.store, *job))
+    def rows(self, signers: Collection[str] | None = None, recipe: str = RECIPE) -> Iterator[Row]:
+        return (row for job in self.jobs(signers) for row in read_rows(self.store, recipe, *job))
 
-    def signers(self, names: Collection[str] | None = None) -> list[Signer]:
-        return group_by_signer(self.rows(None if names is None else set(names)))
+    def signers(self, names: Collection[str] | None = None, recipe: str = RECIPE) -> list[Signer]:
+        return group_by_signer(self.rows(None if names is None else set(names), recipe))
 
 
-def read_rows(store: FeatureStore, part: str, ids: Collection[str]) -> Iterable[Row]:
+def read_rows(store: FeatureStore, recipe: str, part: str, ids: Collection[str]) -> Iterable[Row]:
     """Features of another recipe are derived again from the kept signature, never used."""
-    is_current = f"part-{RECIPE}-" in part
+    is_current = f"part-{recipe}-" in part
     for row in store.rows(part, MATRICES if is_current else ["signature"]):
         if row["id"] not in ids:
             continue
         features = None
         if is_current and not row["problem"]:
-            features = Features(row["sensor"], row["track"], row["time_velocity"])
+            features = Features(row["sensor"], row["track"], row["time_velocity"], recipe)
         elif not row["problem"]:
             try:
-                features = derive(parse_signature(row["signature"]))[1]
+                features = derive(parse_signature(row["signature"]), recipe=recipe)[1]
             except PoorSignature:
                 features = None
         yield Record.from_row(row).labels, features

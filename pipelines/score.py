@@ -7,7 +7,7 @@ from pathlib import Path
 from mmsign.formats.capture import CAPTURE_ENDINGS
 from mmsign.formats.dataset import listed_path
 from mmsign.formats.errors import InputError
-from mmsign.formats.recording import read_recording
+from mmsign.formats.recording import read_recording, sensor_of
 from mmsign.formats.tables import decode_text, parse_table, write_table
 from mmsign.models.model import Model, ModelChoice, Template
 from mmsign.models.verifier import Prepared
@@ -40,8 +40,8 @@ def score_trials(
 
     def load(path: Path) -> Loaded:
         try:
-            features = derive(read_recording(path, config))[1]
-            return (model := models(features.sensor)), model.prepare(features)
+            model = models(sensor_of(recording := read_recording(path, config)))
+            return model, model.prepare(derive(recording, recipe=model.recipe)[1])
         except InputError as error:
             return InputError(error.code, error.message if path.name in error.message else f"{path.name}: {error}")
         except ValueError as error:
@@ -89,7 +89,7 @@ def score_trials(
 
 def _template(model: Model, references: list[Loaded]) -> Template:
     # A copy would make the signer look steadier than anyone is.
-    usable = {one[1].tobytes(): one[1] for one in references if isinstance(one, tuple) and one[0] is model}
+    usable = {one[1].tobytes(): one[1] for one in references if isinstance(one, tuple) and one[0].sensor == model.sensor}
     if len(usable) > MOST_REFERENCES:
         raise InputError("too_large", f"a row may have {MOST_REFERENCES} references at most")
     if not usable:

@@ -14,7 +14,7 @@ from mmsign.formats.feature_store import FeatureStore
 from mmsign.formats.folder import Folder
 from mmsign.formats.records import digest
 from mmsign.formats.signature import Sensor
-from mmsign.models.fitting import MOST_JUDGED, MOST_VALIDATED, Split, finished, split_signers, starting_point
+from mmsign.models.fitting import MOST_VALIDATED, Split, finished, recipe_of, split_signers, starting_point
 from mmsign.models.model import Model
 from mmsign.models.training import Training
 from mmsign.models.trials import Signer, group_by_signer
@@ -34,6 +34,7 @@ STATE = "state.safetensors"
 class _Run:
     training: Training
     sensor: Sensor
+    recipe: str
     group_count: int
     start: Arrays | None
     news: Any
@@ -56,18 +57,16 @@ def train(
     training, start = starting_point(training, samples.sensor, split, start)
     weights = start.verifier.weights if start else {}
     curve: list[Point] = []
+    recipe = recipe_of(start)
     name = "run-" + digest(
         asdict(training), split.groups, sorted(map(sorted, samples.parts.values())), start and start.version
     )
     if training.total_steps:
         with ray_running(address), _news(training.total_steps, advance) as news:
-            run = _Run(training, samples.sensor, len(split.groups), weights or None, news)
+            run = _Run(training, samples.sensor, recipe, len(split.groups), weights or None, news)
             weights, curve = _fit(run, samples, split, Folder.at(storage), name, workers, use_gpus(device, address))
     advance("calibrating", 0, 1)
-    trained_on, validation = samples.signers(split.training[:MOST_JUDGED]), samples.signers(split.validation)
-    model = finished(
-        training, samples.sensor, weights, curve, start, trained_on, validation, split.training + split.validation
-    )
+    model = finished(training, samples.sensor, split, weights, curve, start, partial(samples.signers, recipe=recipe))
     advance("calibrating", 1, 1)
     folder = Folder.at(storage)
     with suppress(OSError):
@@ -93,7 +92,7 @@ def _fit(
         share: ray.data.from_items(
             [{"job": pickle.dumps(job)} for job in samples.jobs(set(names))], override_num_blocks=2
         )
-        .flat_map(partial(_read, samples.store))
+        .flat_map(partial(_read, samples.store, run.recipe))
         .materialize()
         for share, names in shares.items()
     }
@@ -117,8 +116,8 @@ def _fit(
         return saved_result((Path(folder) / STATE).read_bytes())
 
 
-def _read(store: FeatureStore, item: dict[str, bytes]) -> Iterator[dict[str, bytes]]:
-    for row in read_rows(store, *pickle.loads(item["job"])):
+def _read(store: FeatureStore, recipe: str, item: dict[str, bytes]) -> Iterator[dict[str, bytes]]:
+    for row in read_rows(store, recipe, *pickle.loads(item["job"])):
         yield {"row": pickle.dumps(row)}
 
 

@@ -1,9 +1,12 @@
 """Adapts a tenant's model to its own signers. It runs in this process, so their signatures never lie in the clear."""
 
+from dataclasses import replace
+
 from mmsign.formats.errors import InputError
 from mmsign.formats.signature import Sensor
-from mmsign.models.fitting import fit
+from mmsign.models.fitting import can_set_threshold, fit, split_signers
 from mmsign.models.model import Model, installed_model
+from mmsign.models.thresholds import chosen_rate
 from mmsign.models.training import Training
 from mmsign.models.trials import group_by_signer
 from mmsign.pipelines.jobs import Advance, silent
@@ -21,12 +24,16 @@ def adapt_tenant(
     rows, listed = [], signers.list_signers(store, caller.tenant, limit=MOST_SIGNERS)
     for number, signer in enumerate(listed, 1):
         try:
-            rows += list(signers.enrolled(store, caller.tenant, signer.id, sensor))
+            rows += list(signers.enrolled(store, caller.tenant, signer.id, sensor, start.recipe))
         except InputError as error:
             if error.code != "unknown_signer":
                 raise
         advance("reading", number, len(listed))
-    training = Training(start.verifier.method, steps, false_accept_rate=start.calibration.false_accept_rate)
+    training = Training(start.verifier.method, steps)
+    split = split_signers((labels for labels, _ in rows), training.seed)
+    if not can_set_threshold(split, chosen_rate(None, start), start):
+        # The result is served at once, and nothing could show that new weights let no more forgers through.
+        training = replace(training, steps=0)
     model = fit(
         group_by_signer(rows),
         sensor,

@@ -26,6 +26,9 @@ class Attempt:
             raise type(error)(error.code, f"{name}: {error}") from None
         return Attempt(name, signature, features, Fingerprint(features))
 
+    def features_under(self, recipe: str) -> Features:
+        return self.features if recipe == self.features.recipe else derive(self.signature, recipe=recipe)[1]
+
 
 def retry_marks(caller: str, key: str | None, action: str, attempts: Sequence[Attempt]) -> tuple[str, str] | None:
     """Digests of an idempotency key and of its request. One caller's key means nothing from another."""

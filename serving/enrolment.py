@@ -6,7 +6,7 @@ from contextlib import suppress
 from mmsign.formats.dataset import LABELS
 from mmsign.formats.errors import InputError
 from mmsign.formats.signature import Sensor
-from mmsign.models.policy import odd_one_out
+from mmsign.models.policy import COMPARED_WITH, odd_one_out
 from mmsign.operators.features import Features
 from mmsign.serving.attempts import Attempt, retry_marks
 from mmsign.serving.dossier import Dossier
@@ -16,7 +16,6 @@ from mmsign.serving.templates import Templates
 
 MOST_REFERENCES = 50
 """For each signer and sensor, forgeries included."""
-COMPARED_WITH = 10
 
 
 def enrol(

@@ -55,11 +55,11 @@ def lift_delay(store: Store, caller: Caller, name: str) -> Signer:
     return describe_signer(store, caller.tenant, name)
 
 
-def enrolled(store: Store, tenant: str, name: str, sensor: Sensor) -> Iterator[tuple[Labels, Features]]:
+def enrolled(store: Store, tenant: str, name: str, sensor: Sensor, recipe: str) -> Iterator[tuple[Labels, Features]]:
     """A signer's enrolled signatures, as a data set's rows."""
     with store.database.reading() as connection:
         dossier = Dossier(store, connection, tenant, name)
         chosen = [one for one in dossier.references(sensor) if one.origin == "enrolled"]
         signatures = dossier.signatures(chosen)
     for position, (one, signature) in enumerate(zip(chosen, signatures)):
-        yield Labels(one.id, name, one.label, tenant=tenant, position=position), derive(signature)[1]
+        yield Labels(one.id, name, one.label, tenant=tenant, position=position), derive(signature, recipe=recipe)[1]

@@ -2,7 +2,6 @@
 
 import os
 import time
-import unicodedata
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import Any
 import platformdirs
 from sqlalchemy import URL, Connection, select
 
-from mmsign.formats.dataset import DEFAULT_TENANT
+from mmsign.formats.dataset import DEFAULT_TENANT, normal_name
 from mmsign.formats.errors import InputError
 from mmsign.serving import tables
 from mmsign.serving.database import Database
@@ -74,7 +73,7 @@ def record(connection: Connection, tenant: str, actor: str, action: str, **detai
 
 def checked_name(name: str, kind: str) -> str:
     """Names that look alike are one name, and each fits in one segment of a URL."""
-    name = unicodedata.normalize("NFC", name)
+    name = normal_name(name)
     if (
         not (0 < len(name) <= LONGEST_NAME and name.isprintable() and name == name.strip())
         or "/" in name

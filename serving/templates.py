@@ -15,7 +15,7 @@ from mmsign.formats.errors import InputError
 from mmsign.formats.signature import Sensor
 from mmsign.models.model import Model, Template, installed_model
 from mmsign.models.policy import DRIFTED_REFERENCES
-from mmsign.operators.features import Features, derive
+from mmsign.operators.features import RECIPE, Features, derive
 from mmsign.serving.dossier import Dossier
 from mmsign.serving.store import Store
 from mmsign.serving.tenants import published_model
@@ -23,6 +23,8 @@ from mmsign.serving.tenants import published_model
 CACHE_BYTES = 32 << 20
 CACHE_S = 600
 MODELS_HELD = 32
+TEMPLATE_VERSION = 2
+"""A stored template of another version is built anew from the kept signatures."""
 
 
 @dataclass(frozen=True)
@@ -47,15 +49,9 @@ class Templates:
 
     def model(self, signer: Any, sensor: Sensor) -> Model:
         publication = getattr(signer, f"{sensor}_model")
-        try:
-            return self._load_model(publication) if publication else installed_model(sensor)
-        except InputError as error:
-            if error.code != "other_recipe":
-                raise
-            # After an upgrade, desks keep working until the tenant trains again. Each verdict names its model.
-            return installed_model(sensor)
+        return self._load_model(publication) if publication else installed_model(sensor)
 
-    def enrolled(self, signer: Any, sensor: Sensor) -> Enrolled:
+    def enrolled(self, signer: Any, sensor: Sensor, recipe: str = RECIPE) -> Enrolled:
         with self._store.database.reading() as connection:
             dossier = Dossier(self._store, connection, signer.tenant, signer.name)
             held = dossier.references(sensor)
@@ -64,7 +60,7 @@ class Templates:
             kept = [
                 dossier.signatures(part) for part in (first, drifted, [one for one in held if one.label != "genuine"])
             ]
-        return Enrolled(*([derive(signature)[1] for signature in part] for part in kept))
+        return Enrolled(*([derive(signature, recipe=recipe)[1] for signature in part] for part in kept))
 
     def template(self, signer: Any, sensor: Sensor, model: Model) -> Template:
         """`signer` is the row just read, so a change or deletion on any replica holds here at once."""
@@ -80,7 +76,7 @@ class Templates:
         return template
 
     def _built(self, signer: Any, sensor: Sensor, model: Model, stamp: str) -> Template:
-        if not (enrolled := self.enrolled(signer, sensor)).first:
+        if not (enrolled := self.enrolled(signer, sensor, model.recipe)).first:
             raise InputError("no_references", f"{signer.name} has no genuine {sensor} signatures enrolled")
         template = enrolled.template(model)
         with self._store.database.writing() as connection:
@@ -92,7 +88,7 @@ class Templates:
 
 def template_stamp(signer: Any, sensor: Sensor, model: Model) -> str:
     """A model's version covers its recipe."""
-    return f"{signer.id}/{signer.revision}/{signer.follow_drift}/{sensor}/{model.version}"
+    return f"{TEMPLATE_VERSION}/{signer.id}/{signer.revision}/{signer.follow_drift}/{sensor}/{model.version}"
 
 
 def template_bytes(template: Template) -> bytes:

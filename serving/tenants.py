@@ -58,9 +58,11 @@ def roll_back(store: Store, caller: Caller, sensor: Sensor) -> Tenant:
 
 def published_model(store: Store, publication: str) -> Model:
     with store.database.reading() as connection:
-        return parse_model(
-            connection.execute(select(publications.c.model).where(publications.c.id == publication)).scalar_one()
-        )
+        data = connection.execute(select(publications.c.model).where(publications.c.id == publication)).scalar_one()
+    try:
+        return parse_model(data)
+    except InputError as error:  # Any other model might be looser, so none stands in.
+        raise InputError("unavailable", f"the tenant's model cannot be used: {error}") from error
 
 
 def served_model(store: Store, tenant: str, sensor: Sensor) -> Model | None:

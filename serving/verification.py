@@ -110,11 +110,11 @@ def _score(templates: Templates, signer: Any, attempts: Sequence[Attempt]) -> _S
     for attempt in attempts:
         sensor = attempt.features.sensor
         model = templates.model(signer, sensor)
-        prepared = model.prepare(attempt.features)
+        prepared = model.prepare(attempt.features_under(model.recipe))
         decisions.append(decision := shifted(model.decide(templates.template(signer, sensor, model), prepared)))
         versions.append(model.version)
         if signer.follow_drift and is_confident(decision):
-            first = templates.enrolled(signer, sensor).template(model, first_only=True)
+            first = templates.enrolled(signer, sensor, model.recipe).template(model, first_only=True)
             teaching += [attempt] * may_update_template(decision, shifted(model.decide(first, prepared)))
     return _Scored(fused(decisions), "+".join(versions), teaching)
 

@@ -6,7 +6,7 @@ from support import pen, pen_signers, radar, refused
 
 from mmsign.formats import PenTrace, read_dataset
 from mmsign.models import model as model_files
-from mmsign.models.fitting import recalibrated
+from mmsign.models.thresholds import recalibrated
 from mmsign.models.model import INSTALLED_FOLDER, Decision, installed_model, load_model, parse_model
 from mmsign.models.policy import fused, odd_one_out
 from mmsign.models.summary import summarise

@@ -1,8 +1,10 @@
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 import uuid
+from dataclasses import replace
 from pathlib import Path
 
 os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
@@ -13,6 +15,9 @@ import pytest
 import sqlalchemy
 from hypothesis import HealthCheck, settings
 
+from mmsign.cli.main import main
+from mmsign.models.model import installed_model
+from mmsign.operators.features import RECIPE, RECIPES
 from mmsign.serving.store import Place, Store
 
 examples = int(os.environ.get("FUZZ", 0))
@@ -31,6 +36,33 @@ settings.load_profile("mmsign")
 def home(tmp_path, monkeypatch):
     monkeypatch.setenv("MMSIGN_HOME", str(tmp_path / "home"))
     return tmp_path / "home"
+
+
+@pytest.fixture
+def mmsign(tmp_path, monkeypatch, capsys):
+    """Runs a command line in this process, in the test's folder. Gives its exit status and all that it printed."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+
+    def run(line):
+        monkeypatch.setattr(sys, "argv", ["mmsign", *line.split()])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return ended.value.code, "".join(capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def earlier_recipe(monkeypatch):
+    """A model of a recipe that is not today's. Its tracks run backwards, so a mix-up with today's shows."""
+
+    def backwards(recording, device):
+        signature, features = RECIPES[RECIPE](recording, device)
+        return signature, replace(features, track=features.track[::-1].copy(), recipe="r0")
+
+    monkeypatch.setitem(RECIPES, "r0", backwards)
+    return replace(installed_model("pen", "dtw"), recipe="r0")
 
 
 @pytest.fixture(scope="session")
@@ -56,7 +88,7 @@ def postgres():
             subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
 
         run("initdb", "-A", "trust", "-U", "mmsign", "-E", "UTF8", "--no-sync")
-        run("pg_ctl", "-o", f"-k {folder} -c listen_addresses= -c fsync=off -c max_connections=300", "start")
+        run("pg_ctl", "-o", f"-k {folder} -c listen_addresses= -c fsync=off", "start")
         try:
             yield lambda database: f"postgresql+psycopg://mmsign@/{database}?host={folder}"
         finally:

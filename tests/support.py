@@ -1,24 +1,30 @@
 """Signatures, captures and servers that many tests need."""
 
+import select
 import shutil
 import socket
 import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
+from itertools import groupby
 
 import numpy as np
 import pytest
 
-from mmsign.formats import Capture, InputError, PenTrace
+from mmsign.formats import Capture, MmsignError, PenTrace
+from mmsign.formats.archive import Archive
+from mmsign.formats.feature_store import FeatureStore
 from mmsign.formats.signature import signature_bytes
 from mmsign.models.trials import group_by_signer
 from mmsign.operators import derive
 from mmsign.operators.generated import short_chirps
 from mmsign.operators.scene import Scene, simulate
 from mmsign.operators.signers import Generated, Tablet, generated_set
+from mmsign.pipelines.features import Extraction
+from mmsign.pipelines.outcome import Outcome
 
 SMALL = short_chirps(64)
 QUIET = Scene(noise_db=-15, crowd=0)
@@ -64,9 +70,18 @@ def pen_signers(count, genuine=8, skilled=4, seed=12):
     )
 
 
+def extracted(archive_place, features_place):
+    """One job of `features` for each shard, without Ray."""
+    archive, outcome = Archive(archive_place), Outcome()
+    work = Extraction(archive.folder, FeatureStore(features_place, create=True), "cpu")
+    for _, items in groupby(archive.catalog()[0], lambda item: item.shard):
+        outcome.add(work(list(items))[0])
+    return outcome
+
+
 @contextmanager
 def refused(code, match=None):
-    with pytest.raises(InputError, match=match) as caught:
+    with pytest.raises(MmsignError, match=match) as caught:
         yield
     assert caught.value.code == code, caught.value
 
@@ -101,6 +116,38 @@ def plain_server(store):
     finally:
         server.should_exit = True
         thread.join()
+
+
+def stalled(url, method, path, key="", length=100_000):
+    """A request whose body never comes."""
+    connection = socket.create_connection(("127.0.0.1", int(url.rpartition(":")[2])), timeout=30)
+    head = f"{method} {path} HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {key}\r\nContent-Length: {length}\r\n"
+    connection.sendall(f"{head}Content-Type: multipart/form-data; boundary=b\r\n\r\n".encode())
+    return connection
+
+
+def status_on(connection):
+    return int(connection.recv(12).split()[1])
+
+
+@contextmanager
+def crowd(url, key, uploads=0, streams=0):
+    """Holds stalled uploads and idle streams open on one key. Gives the statuses of those that were refused."""
+    from websockets.exceptions import InvalidStatus
+    from websockets.sync.client import connect
+
+    from mmsign.serving.client import Client
+
+    with ExitStack() as stack, Client(url, key) as client:
+        client.enrol("idle", pen(0))
+        statuses, options = set(), {"additional_headers": client.headers, "proxy": None}
+        for _ in range(streams):
+            try:
+                stack.enter_context(connect(f"ws{url.removeprefix('http')}/v1/signers/idle/stream", **options))
+            except InvalidStatus as error:
+                statuses.add(error.response.status_code)
+        held = [stack.enter_context(stalled(url, "POST", "/v1/signers/idle/verify", key)) for _ in range(uploads)]
+        yield statuses | set(map(status_on, select.select(held, [], [], 5)[0] if held else ()))
 
 
 def in_own_network(command):

@@ -1,0 +1,107 @@
+"""All that a release stored opens whole, and gives the verdicts that it gave. `write.py` made each zip."""
+
+import csv
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from desks import BANK, enrol, verify
+from support import refused
+
+from mmsign.formats import read_recording
+from mmsign.formats.archive import Archive, ShardReader
+from mmsign.models.model import load_model
+from mmsign.operators import derive
+from mmsign.pipelines.features import build_features
+from mmsign.pipelines.ingest import ingest
+from mmsign.pipelines.samples import Samples
+from mmsign.serving import access, audit, signers, tenants
+from mmsign.serving.desk import Desk
+from mmsign.serving.restore import restore
+from mmsign.serving.store import Place, Store
+
+
+@pytest.fixture(autouse=True, params=sorted(Path(__file__).parent.glob("*.zip")), ids=lambda path: path.stem)
+def released(request, tmp_path, monkeypatch):
+    shutil.unpack_archive(request.param, tmp_path / "released")
+    monkeypatch.chdir(tmp_path / "released")
+
+
+def signature(name):
+    return read_recording(f"signatures/{name}")
+
+
+def rows(path):
+    return list(csv.DictReader(Path(path).read_text(encoding="utf-8-sig").splitlines()))
+
+
+def test_the_archive_gives_back_every_byte_and_knows_its_sources():
+    archive = Archive("archive")
+    held, damaged = archive.catalog()
+    assert len(held) == 18 and not damaged
+    for item in held:
+        data = b"".join(ShardReader(archive.folder, item.shard).checked(item))
+        assert data == Path("signatures", item.record.labels.name).read_bytes()
+    assert ((again := ingest("signatures", "archive")).done, again.already, again.replaced) == (0, 18, 0)
+
+
+def test_the_features_are_what_their_recipe_still_derives():
+    found = [row for sensor in ("pen", "radar") for row in Samples("features", sensor).rows(recipe="r1")]
+    assert len(found) == 18
+    for labels, stored in found:
+        fresh = derive(signature(labels.name), recipe="r1")[1]
+        assert np.allclose(stored.track, fresh.track, atol=1e-3, equal_nan=True)
+        assert labels.name.endswith(".csv") or np.allclose(stored.time_velocity, fresh.time_velocity, atol=1e-4)
+    assert not (again := build_features("archive", "features")).set_aside and again.done + again.already == 18
+
+
+def test_a_signer_can_be_erased_from_all_of_it(mmsign, monkeypatch, tmp_path):
+    monkeypatch.setenv("MMSIGN_HOME", "released/home")
+    status, text = mmsign(f"erase A --tenant bank --archive {tmp_path}/released/archive --features released/features")
+    assert status == 0 and [line.split()[0] for line in text.splitlines()] == ["8", "14", "14"]
+
+
+@pytest.mark.parametrize("method", ["aligned", "dtw", "maml", "triplet"])
+def test_each_model_scores_as_it_did(method):
+    model = load_model(f"{method}.safetensors")
+
+    def prepared(path):
+        return model.prepare(derive(read_recording(path), recipe=model.recipe)[1])
+
+    then = rows(f"{method}-scores.csv")
+    template = model.enrol([prepared(path) for path in then[0]["references"].split("|")])
+    now = [model.decide(template, prepared(row["questioned"])) for row in then]
+    assert [one.score for one in now] == pytest.approx([float(row["score"]) for row in then], abs=0.02)
+    assert [one.accepted for one in now] == [row["accepted"] == "true" for row in then]
+    assert model.has_seen("generated-0-0") and model.to_bytes() == Path(f"{method}.safetensors").read_bytes()
+
+
+def check_signer_store(store):
+    keys, desk = json.loads(Path("api-keys.json").read_text()), Desk(store)
+    assert [access.authenticate(store, keys[role]).role for role in ("admin", "station")] == ["admin", "station"]
+    with refused("bad_key"):
+        access.authenticate(store, keys["revoked"])
+    assert [(row.id, row.references) for row in signers.list_signers(store, "bank")] == [("A", 8)]
+    assert tenants.describe_tenant(store, "bank").threshold_shift == 0.25
+    assert sum(event.action == "enrol" for event in audit.events(store, "bank")) == 10
+    expected = {"g6-pen.mmsig": "match", "g0.csv": "replay", "g5.csv": "replay", "f0.csv": "no_match"}
+    expected |= {"g6-radar.mmsig": "match", "g0.bin": "replay", "s0-radar.mmsig": "no_match"}
+    assert {name: verify(desk, signature(name)).reason for name in expected} == expected
+    verdict = verify(desk, signature("g7.csv"))
+    assert verdict.accepted and verdict.model_version == load_model("aligned.safetensors").version
+    assert tenants.roll_back(store, BANK, "pen").pen_model == load_model("dtw.safetensors").version
+    assert len(enrol(desk, signature("g8.csv")).references) == 9
+
+
+def test_the_signer_store_serves_on():
+    store = Store(Place(Path("home").absolute()))
+    assert [event.id for event in audit.events(store, "bank")] == [int(row["id"]) for row in rows("trail.csv")]
+    check_signer_store(store)
+
+
+def test_the_backup_restores_into_either_database(store):
+    shutil.copytree("home/keys", store.place.home / "keys", dirs_exist_ok=True)
+    restore(store, Path("backup.db"))
+    check_signer_store(store)

@@ -2,7 +2,7 @@
 
 from mmsign.formats.capture import Capture, read_capture, write_capture
 from mmsign.formats.dataset import Entry, Labels, read_dataset
-from mmsign.formats.errors import InputError, PoorSignature
+from mmsign.formats.errors import InputError, MmsignError, PoorSignature, Unavailable
 from mmsign.formats.pen import PenTrace
 from mmsign.formats.pen_files import write_pen
 from mmsign.formats.profile import RadarProfile
@@ -16,12 +16,14 @@ __all__ = [
     "GatedSamples",
     "InputError",
     "Labels",
+    "MmsignError",
     "PenTrace",
     "PoorSignature",
     "RadarProfile",
     "Recording",
     "Sensor",
     "Signature",
+    "Unavailable",
     "read_capture",
     "read_dataset",
     "read_profile",

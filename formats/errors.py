@@ -1,8 +1,8 @@
-"""Faults in what a user supplied. They are permanent: trying again gives the same answer."""
+"""What can go wrong: a fault in what a user supplied, which is permanent, or an outage, which may pass."""
 
 
-class InputError(ValueError):
-    """Input that cannot be used. The message names the cause and, where there is one, the mend."""
+class MmsignError(Exception):
+    """The message names the cause and, where there is one, the mend. The code is for programs."""
 
     def __init__(self, code: str, message: str) -> None:
         super().__init__(code, message)
@@ -13,5 +13,13 @@ class InputError(ValueError):
         return self.message
 
 
+class InputError(MmsignError, ValueError):
+    """Input that cannot be used. Trying again gives the same answer."""
+
+
 class PoorSignature(InputError):
     """A readable recording that cannot be judged. The person should sign again; it is not a forgery."""
+
+
+class Unavailable(MmsignError):
+    """Something that the work needs is away or busy. Nothing is wrong with the input, so it may be tried again."""

@@ -1,106 +1,158 @@
-"""A folder on local disk or S3, whose files appear whole or not at all."""
+"""A folder on local disk or S3. It has one writer at a time, and its files appear whole or not at all.
 
-import json
+Readers take no lock. A file that they have open keeps its content, or else raises `Changed`.
+"""
+
 import os
-import time
+import shutil
 import uuid
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import IO, NamedTuple, Self
 
 import pyarrow as pa
-from pyarrow import fs
 
-from mmsign.formats.errors import InputError
+from mmsign.formats import files
+from mmsign.formats.errors import Unavailable
 
 UNFINISHED = "_unfinished"
 
 
+class Changed(Unavailable):
+    """Another run replaced or removed a file while this one was reading it."""
+
+    @staticmethod
+    def of(path: str) -> "Changed":
+        return Changed("changed", f"another run changed {path} while this one read it; run this one again")
+
+
+class FileInfo(NamedTuple):
+    size: int
+    modified_ns: int
+
+
 @dataclass(frozen=True)
-class Folder:
-    system: fs.FileSystem
+class Folder(ABC):
     root: str
+    writer: str = ""
+    """Names the lock that this copy writes under. It goes to workers with the copy, and is void once the lock is."""
 
     @staticmethod
     def at(location: str | Path) -> "Folder":
         if "://" not in str(location):
-            return Folder(fs.LocalFileSystem(), Path(location).absolute().as_posix())
-        try:
-            system, root = fs.FileSystem.from_uri(str(location))
-        except pa.ArrowException as error:
-            raise InputError("bad_location", f"this location cannot be used: {error}") from error
-        return Folder(system, root.rstrip("/"))
+            return LocalFolder(Path(location).absolute().as_posix())
+        from mmsign.formats.s3 import S3Folder
 
-    @property
-    def is_local(self) -> bool:
-        return isinstance(self.system, fs.LocalFileSystem)
+        return S3Folder.from_url(str(location))
 
     def path(self, name: str) -> str:
         return f"{self.root}/{name}"
 
-    def files(self, within: str = "", recursive: bool = False) -> dict[str, fs.FileInfo]:
-        selector = fs.FileSelector(self.path(within).rstrip("/"), allow_not_found=True, recursive=recursive)
-        found = {info.path[len(self.root) + 1 :]: info for info in self.system.get_file_info(selector) if info.is_file}
+    def read(self, name: str) -> bytes | None:
+        """A small file's content, or None if there is no such file."""
+        try:
+            with self.open(name) as file:
+                return file.read()
+        except FileNotFoundError:
+            return None
+
+    def write(self, name: str, data: bytes) -> None:
+        with self.locked() as folder, folder.draft() as draft:
+            draft.write(data)
+            folder.publish(draft, name)
+
+    @contextmanager
+    def locked(self) -> Iterator[Self]:
+        """Waits for any other writer, and gives the copy of this folder that may draft, publish, move and delete."""
+        if self.writer:
+            yield self
+            return
+        own = replace(self, writer=uuid.uuid4().hex)
+        with own._lock():
+            yield own
+
+    def _lock_lost(self) -> Unavailable:
+        return Unavailable("lock_lost", f"this run no longer holds the lock on {self.root}; run it again")
+
+    @abstractmethod
+    def _lock(self) -> AbstractContextManager[None]: ...
+
+    @abstractmethod
+    def files(self, within: str = "") -> dict[str, FileInfo]:
+        """The files of this folder or of one within it, in order, each by its path from the root."""
+
+    @abstractmethod
+    def open(self, name: str) -> pa.NativeFile:
+        """Raises FileNotFoundError if there is no such file, and Unavailable if the storage fails."""
+
+    @abstractmethod
+    def draft(self) -> AbstractContextManager[IO[bytes]]:
+        """A file to fill and then `publish`. Otherwise nothing is left of it."""
+
+    @abstractmethod
+    def publish(self, draft: IO[bytes], name: str, *, durable: bool = True) -> None: ...
+
+    @abstractmethod
+    def move(self, name: str, to: str) -> None: ...
+
+    @abstractmethod
+    def delete(self, name: str) -> None: ...
+
+
+class LocalFolder(Folder):
+    @property
+    def _drafts(self) -> Path:
+        """The next writer removes this folder, so a worker that outlived its run has nothing left to publish."""
+        drafts = Path(self.root, UNFINISHED, self.writer)
+        if not (self.writer and drafts.is_dir()):
+            raise self._lock_lost()
+        return drafts
+
+    @contextmanager
+    def _lock(self) -> Iterator[None]:
+        files.make_folder(root := Path(self.root))
+        with files.folder_lock(root):
+            with suppress(FileNotFoundError):
+                shutil.rmtree(root / UNFINISHED)
+            files.make_folder(root / UNFINISHED / self.writer)
+            try:
+                yield
+            finally:
+                shutil.rmtree(root / UNFINISHED, ignore_errors=True)
+
+    def files(self, within: str = "") -> dict[str, FileInfo]:
+        found = {}
+        with suppress(FileNotFoundError, NotADirectoryError), os.scandir(self.path(within)) as entries:
+            for entry in entries:
+                with suppress(FileNotFoundError):
+                    if entry.is_file():
+                        status = entry.stat()
+                        found[Path(within, entry.name).as_posix()] = FileInfo(status.st_size, status.st_mtime_ns)
         return dict(sorted(found.items()))
 
     def open(self, name: str) -> pa.NativeFile:
-        return pa.memory_map(self.path(name)) if self.is_local else self.system.open_input_file(self.path(name))
+        try:
+            return pa.memory_map(self.path(name))
+        except (FileNotFoundError, NotADirectoryError):
+            raise FileNotFoundError(self.path(name)) from None
+        except OSError as error:
+            raise Unavailable("storage", f"{self.path(name)} cannot be opened ({error})") from error
 
-    def delete(self, name: str) -> None:
-        with suppress(FileNotFoundError):
-            self.system.delete_file(self.path(name))
+    def draft(self) -> AbstractContextManager[IO[bytes]]:
+        return files.draft_in(self._drafts)
+
+    def publish(self, draft: IO[bytes], name: str, *, durable: bool = True) -> None:
+        try:
+            files.publish(draft, Path(self.path(name)), durable=durable)
+        except FileNotFoundError:
+            raise self._lock_lost() from None
 
     def move(self, name: str, to: str) -> None:
-        self._make_parent(to)
-        self.system.move(self.path(name), self.path(to))
+        files.make_folder(Path(self.path(to)).parent)
+        os.replace(self.path(name), self.path(to))
 
-    @contextmanager
-    def draft(self) -> Iterator[str]:
-        """The name of a file to write and then `publish`. Whatever is left under that name is deleted."""
-        name = f"{UNFINISHED}/_{uuid.uuid4().hex}"
-        self._make_parent(name)
-        try:
-            yield name
-        finally:
-            self.delete(name)
-
-    def publish(self, draft: str, name: str, *, durable: bool = True) -> None:
-        if self.is_local and durable:  # Else a power cut could leave the name with nothing behind it.
-            with open(self.path(draft), "rb+") as file:
-                os.fsync(file.fileno())
-        self.move(draft, name)
-
-    def write(self, name: str, data: bytes) -> None:
-        with self.draft() as draft:
-            with self.system.open_output_stream(self.path(draft), compression=None) as file:
-                file.write(data)
-            self.publish(draft, name)
-
-    def clear_drafts(self, idle_s: float = 0) -> None:
-        for name, info in self.files(UNFINISHED).items():
-            if not idle_s or time.time() - info.mtime_ns / 1e9 > idle_s:
-                self.delete(name)
-
-    def holds(self, kind: str) -> bool:
-        return self.system.get_file_info(self.path(f"_{kind}.json")).is_file
-
-    def require(self, kind: str, version: int, *, create: bool = False) -> "Folder":
-        """Checks the marker that says what this folder is, and in which format."""
-        if create and not self.holds(kind):
-            if any(name.endswith(".parquet") for name in self.files()):
-                raise InputError("wrong_folder", f"{self.root} holds other Parquet files; choose an empty folder")
-            self.write(f"_{kind}.json", json.dumps({"version": version}).encode())
-        try:
-            with self.open(f"_{kind}.json") as file:
-                found = json.loads(file.read())["version"]
-        except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
-            maker = "ingest" if kind == "archive" else "features or mmsign simulate --features"
-            raise InputError("wrong_folder", f"{self.root} holds no {kind}; make that with mmsign {maker}") from None
-        if found != version:
-            raise InputError("newer_format", f"{self.root} has format {found}; upgrade mmsign to read it")
-        return self
-
-    def _make_parent(self, name: str) -> None:
-        if self.is_local:
-            Path(self.path(name)).parent.mkdir(parents=True, exist_ok=True)
+    def delete(self, name: str) -> None:
+        Path(self.path(name)).unlink(missing_ok=True)

@@ -4,11 +4,12 @@ A capture is one row for each few frames, each in its own row group. A pen file 
 """
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -18,10 +19,11 @@ from xxhash import xxh3_64_hexdigest
 
 from mmsign.formats.capture import Capture, Frames
 from mmsign.formats.errors import InputError
-from mmsign.formats.folder import Folder
+from mmsign.formats.folder import Changed, Folder, LocalFolder
 from mmsign.formats.profile import RadarProfile
+from mmsign.formats.record_store import DAMAGE, RecordStore
 from mmsign.formats.recording import Recording, parse_recording
-from mmsign.formats.records import RECORD_FIELDS, Record, SetAside, digest
+from mmsign.formats.records import RECORD_FIELDS, Record, SetAside, digest, with_ids
 
 ARCHIVE_VERSION = 1
 CHUNK_BYTES = 8 << 20
@@ -35,7 +37,6 @@ SCHEMA = pa.schema(
         pa.field("data", pa.large_binary(), nullable=False),
     ]
 )
-DAMAGE = (pa.ArrowException, OSError, ValueError, KeyError, TypeError, IndexError)
 
 
 @dataclass(frozen=True)
@@ -47,38 +48,51 @@ class Archived:
     """A capture's RadarProfile as JSON. Empty for a file that is kept whole."""
     chunks: tuple[tuple[int, int, int, str], ...]
     """Row group, row within it, size and checksum."""
-    shard: str = ""
+    shard: str
+    shard_rows: int
+    """A shard is only ever rewritten to lose rows, so this tells whether `chunks` still lie where they did."""
 
     @property
     def size(self) -> int:
         return sum(chunk[2] for chunk in self.chunks)
 
 
-class Archive:
-    def __init__(self, location: str | Path, *, create: bool = False) -> None:
-        self.folder = Folder.at(location).require("archive", ARCHIVE_VERSION, create=create)
+def samples_digest(checksums: Iterable[str]) -> str:
+    """Knows a recording again under any name or labels."""
+    return digest(*checksums)
+
+
+class Archive(RecordStore):
+    kind, version, made_by = "archive", ARCHIVE_VERSION, "mmsign ingest"
 
     def catalog(self) -> tuple[list[Archived], list[SetAside]]:
         """Every recording once, from the shards' footers alone; and the shards that cannot be read."""
+        copies, damaged = self.copies()
+        return list({item.record.id: item for item in copies}.values()), damaged
 
-        def listed(shard: str) -> list[Archived] | SetAside:
-            try:
-                return ShardReader(self.folder, shard).catalog()
-            except InputError as error:
-                return SetAside(shard, error.code, error.message)
+    def copies(self) -> tuple[list[Archived], list[SetAside]]:
+        """As `catalog`, with a recording as often as it is held."""
+        with ThreadPoolExecutor(1 if isinstance(self.folder, LocalFolder) else 16) as pool:
+            shards = list(pool.map(self._listed, self._data_files()))
+        copies = [item for items in shards if isinstance(items, list) for item in items]
+        return copies, [items for items in shards if isinstance(items, SetAside)]
 
-        with ThreadPoolExecutor(1 if self.folder.is_local else 16) as pool:
-            shards = list(pool.map(listed, self._shards()))
-        found = {item.record.id: item for items in shards if isinstance(items, list) for item in items}
-        return list(found.values()), [items for items in shards if isinstance(items, SetAside)]
+    def _listed(self, shard: str) -> list[Archived] | SetAside:
+        try:
+            return ShardReader(self.folder, shard).catalog()
+        except FileNotFoundError:  # It was erased since the folder was listed.
+            return []
+        except Changed:
+            return self._listed(shard)
+        except InputError as error:
+            return SetAside(shard, error.code, error.message)
 
     @contextmanager
     def new_shard(self, compress: bool, name: str = "") -> Iterator["ShardWriter"]:
-        with self.folder.draft() as draft:
+        with self.folder.locked() as folder, folder.draft() as draft:
             with pq.ParquetWriter(
-                self.folder.path(draft),
+                draft,
                 SCHEMA,
-                filesystem=self.folder.system,
                 compression="zstd" if compress else "none",
                 use_dictionary=["settings"],
                 write_statistics=["tenant", "signer", "date"],
@@ -88,37 +102,41 @@ class Archive:
                 writer.finish()
             if writer.catalog:
                 ids = [row["id"] for row in writer.catalog]
-                self.folder.publish(draft, name or f"shard-{digest(ids)}.parquet")
+                folder.publish(draft, name or f"shard-{digest(ids)}.parquet")
             elif name:
-                self.folder.delete(name)
+                folder.delete(name)
 
-    def remove(self, doomed: Callable[[Record], bool]) -> int:
-        """Rewrites each shard that holds such a record, without it. Returns how many went."""
-        removed, damage = 0, []
-        for shard in self._shards():
-            try:
-                removed += self._remove_from(shard, doomed)
-            except InputError as error:
-                damage.append(error.message)
-        self.folder.clear_drafts()
-        if damage:
-            raise InputError(
-                "damaged", f"all other shards are done, but {'; '.join(damage)}; delete what cannot be read"
-            )
-        return removed
+    def remove_doubles(self, copies: Sequence[Archived]) -> None:
+        """Of a recording that several shards hold, one sound copy stays. The archive must be locked."""
+        by_id, spare = defaultdict(list), defaultdict(set)
+        for item in copies:
+            by_id[item.record.id].append(item)
+        reader_of = lru_cache(4)(partial(ShardReader, self.folder))
+        for held in (held for held in by_id.values() if len(held) > 1):
+            if kept := next((item for item in reversed(held) if reader_of(item.shard).is_sound(item)), None):
+                for shard in {item.shard for item in held} - {kept.shard}:
+                    spare[shard].add(kept.record.id)
+        for shard, ids in spare.items():
+            self._remove_from(shard, with_ids(ids))
 
-    def _remove_from(self, shard: str, doomed: Callable[[Record], bool]) -> int:
-        items = (reader := ShardReader(self.folder, shard)).catalog()
+    def _data_files(self) -> list[str]:
+        return [name for name in self.folder.files() if name.endswith(".parquet") and name[0] not in "_."]
+
+    def _marked(self, name: str) -> list[tuple[Record, set[str]]]:
+        return [
+            (item.record, {item.record.recording, samples_digest(chunk[3] for chunk in item.chunks)})
+            for item in ShardReader(self.folder, name).catalog()
+        ]
+
+    def _remove_from(self, name: str, doomed: Callable[[Record], bool]) -> int:
+        items = (reader := ShardReader(self.folder, name)).catalog()
         if len(kept := [item for item in items if not doomed(item.record)]) < len(items):
-            with self.new_shard(reader.is_compressed, shard) as writer:
+            with self.new_shard(reader.is_compressed, name) as writer:
                 for item in kept:
                     # Damage is carried over with its checksum, so it neither passes for sound nor stops an erasure.
-                    chunks = [(reader.chunk(*chunk[:3]), chunk[3]) for chunk in item.chunks]
+                    chunks = ((reader.chunk(*chunk[:3]), chunk[3]) for chunk in item.chunks)
                     writer.add(item.record, item.stamp, item.settings, chunks)
         return len(items) - len(kept)
-
-    def _shards(self) -> list[str]:
-        return [name for name in self.folder.files() if name.endswith(".parquet") and name[0] not in "_."]
 
 
 def capture_chunks(capture: Capture) -> Iterator[Frames]:
@@ -166,9 +184,9 @@ class ShardReader:
     def __init__(self, folder: Folder, shard: str) -> None:
         self._shard = shard
         self._decoded: tuple[int, Any] = (-1, None)
+        self._source = folder.open(shard)
         with self._reading():
-            self._source = folder.open(shard)
-            self._file = pq.ParquetFile(self._source)
+            self._file = pq.ParquetFile(self._source, pre_buffer=False)
             self.is_compressed = self._file.metadata.row_group(0).column(len(SCHEMA) - 1).compression != "UNCOMPRESSED"
 
     def catalog(self) -> list[Archived]:
@@ -178,12 +196,24 @@ class ShardReader:
                 raise InputError("newer_format", f"{self._shard} has format {about['version']}; upgrade mmsign")
             if about["checksum"] != digest(about["catalog"]):
                 raise ValueError("its catalog fails its checksum")
+            shard = self._shard, self._file.metadata.num_rows
             return [
-                Archived(
-                    Record.from_row(row), row["stamp"], row["settings"], tuple(map(tuple, row["chunks"])), self._shard
-                )
+                Archived(Record.from_row(row), row["stamp"], row["settings"], tuple(map(tuple, row["chunks"])), *shard)
                 for row in json.loads(about["catalog"])
             ]
+
+    def still_held(self, items: list[Archived]) -> list[Archived]:
+        """Those of an earlier catalog that no erasure or correction has removed since, as they lie now."""
+        if all(item.shard_rows == self._file.metadata.num_rows for item in items):
+            return items
+        wanted = {item.record.id for item in items}
+        return [item for item in self.catalog() if item.record.id in wanted]
+
+    def is_sound(self, item: Archived) -> bool:
+        try:
+            return all(self._checked_chunk(place).size == place[2] for place in item.chunks)
+        except InputError:
+            return False
 
     def recording(self, item: Archived) -> Recording:
         if not item.settings:
@@ -234,4 +264,5 @@ class ShardReader:
         except InputError:
             raise
         except DAMAGE as error:
-            raise InputError("damaged", f"{self._shard} cannot be read ({error})") from error
+            remedy = "move it away, and ingest its sources again"
+            raise InputError("damaged", f"{self._shard} cannot be read ({error}); {remedy}") from error

@@ -18,12 +18,15 @@ from numpy.typing import NDArray
 
 from mmsign.formats import packets
 from mmsign.formats.errors import InputError
+from mmsign.formats.files import write_file, written
 from mmsign.formats.plausibility import check_samples, refuse_other_formats
 from mmsign.formats.profile import RadarProfile
 from mmsign.formats.settings import LUA, SETTINGS_ENDINGS, cli_text, read_profile
 from mmsign.formats.siblings import SPLIT_NAME, siblings
 
 CAPTURE_ENDINGS = (".bin", ".pcap", ".pcapng", ".raw")
+SIMULATED = b"% Simulated by mmsign."
+"""Opens the settings of a capture that no radar recorded, so that it is never taken for a real one."""
 
 Frames = NDArray[np.int16]
 """[frame, loop, word], in the order that the card sent them."""
@@ -36,6 +39,7 @@ class Capture:
     blocks: Callable[[int], Iterator[Frames]]
     """Yields every frame in order, at most so many at a time."""
     notes: tuple[str, ...] = ()
+    simulated: bool = False
 
     @staticmethod
     def from_words(profile: RadarProfile, words: NDArray[np.int16]) -> "Capture":
@@ -52,7 +56,15 @@ def read_capture(path: str | Path, config: str | Path | None = None, layout: str
     profile = read_profile(config or find_settings(path))
     if not is_pcap:  # A pcap holds what was on the wire, which the capture tool never touched.
         profile = _with_capture_tool(profile, path, settled="plain" in layout or "reordered" in layout)
-    return open_capture(path.name, paths, profile.with_layout(layout))
+    capture = open_capture(path.name, paths, profile.with_layout(layout))
+    return replace(capture, simulated=_says_simulated(path.with_suffix(".cfg")))
+
+
+def _says_simulated(settings: Path) -> bool:
+    if not settings.is_file():
+        return False
+    with settings.open("rb") as file:
+        return file.read(len(SIMULATED)) == SIMULATED
 
 
 def open_capture(name: str, parts: Sequence[Path | IO[bytes]], profile: RadarProfile) -> Capture:
@@ -83,10 +95,15 @@ def _packets(parts: Sequence[Path | IO[bytes]], parse: Callable[[IO[bytes]], Ite
 
 def write_capture(path: Path, capture: Capture) -> None:
     """Writes the samples as the card does, with their settings in a .cfg of the same stem."""
-    with path.open("wb") as file:
+    with written(path) as file:
         for block in capture.blocks(16):
             file.write(block.data)
-    path.with_suffix(".cfg").write_text(cli_text(replace(capture.profile, planned_frames=capture.frames)))
+    write_settings(path, replace(capture.profile, planned_frames=capture.frames), simulated=capture.simulated)
+
+
+def write_settings(capture: Path, profile: RadarProfile, *, simulated: bool) -> None:
+    text = cli_text(profile).encode()
+    write_file(capture.with_suffix(".cfg"), SIMULATED + b"\n" + text if simulated else text)
 
 
 def split_parts(path: Path) -> list[Path]:

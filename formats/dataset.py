@@ -18,7 +18,7 @@ from mmsign.formats.pen_files import MAX_PEN_BYTES
 from mmsign.formats.recording import Recording, parse_recording, read_recording
 from mmsign.formats.siblings import SPLIT_NAME
 from mmsign.formats.signature import SIGNATURE_ENDING
-from mmsign.formats.tables import decode_text, parse_table, table_text, unguarded
+from mmsign.formats.tables import decode_text, parse_table, unguarded, write_table
 
 LABELS = ("genuine", "skilled", "imitative")
 UNLABELLED = "unlabelled"
@@ -26,6 +26,7 @@ UNLABELLED = "unlabelled"
 DEFAULT_TENANT = "default"
 """Whose a signature is when its data set names no tenant."""
 MANIFEST = "manifest.csv"
+MANIFEST_COLUMNS = ("path", "signer", "label", "session", "tenant", "simulated", "date")
 SVC_NAME = re.compile(r"U(\d+)S(\d+)\.TXT", re.IGNORECASE)
 LOOSE_ENDINGS = (*CAPTURE_ENDINGS, SIGNATURE_ENDING, ".csv", ".iso", ".sdi")
 DATE_ORDERS = (
@@ -125,11 +126,23 @@ def read_dataset(source: str | Path) -> list[Entry]:
     return _from_svc(found)
 
 
-def write_manifest(folder: Path, signatures: list[Labels], *, append: bool = False) -> None:
-    rows = [(s.name, s.signer, s.label, s.session, s.tenant, str(s.simulated).lower(), s.date) for s in signatures]
-    text = table_text(("path", "signer", "label", "session", "tenant", "simulated", "date"), rows)
-    with (folder / MANIFEST).open("a" if append else "w", encoding="utf-8", newline="") as file:
-        file.write(text.partition("\n")[2] if file.tell() else text)
+def manifest_row(labels: Labels) -> dict[str, str]:
+    named = {name: getattr(labels, name) for name in ("signer", "label", "session", "tenant")}
+    return {"path": labels.name, **named, "simulated": str(labels.simulated).lower(), "date": labels.date}
+
+
+def write_manifest(folder: Path, signatures: list[Labels]) -> None:
+    write_table(folder / MANIFEST, MANIFEST_COLUMNS, (list(manifest_row(one).values()) for one in signatures))
+
+
+def is_listed_as_simulated(path: Path) -> bool:
+    """By the manifest of the data set that a recording lies in, if there is one."""
+    path = path.resolve()
+    for manifest in (folder / MANIFEST for folder in path.parents):
+        with suppress(InputError, OSError):
+            if any(entry.labels.simulated and entry.path.resolve() == path for entry in _from_manifest(manifest)):
+                return True
+    return False
 
 
 def listed_path(folder: Path, cell: str) -> Path:

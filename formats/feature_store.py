@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,10 +9,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from mmsign.formats.archive import DAMAGE
 from mmsign.formats.errors import InputError
-from mmsign.formats.folder import Folder
-from mmsign.formats.records import RECORD_FIELDS, Record, digest
+from mmsign.formats.folder import Changed
+from mmsign.formats.record_store import DAMAGE, RecordStore
+from mmsign.formats.records import RECORD_FIELDS, Record, digest, with_ids
 
 FEATURES_VERSION = 1
 OTHER_RECIPES = "_other_recipes"
@@ -32,18 +31,18 @@ SCHEMA = pa.schema(
 LISTED = [name for name in SCHEMA.names if name not in (*MATRICES, "signature")]
 
 
-class FeatureStore:
-    def __init__(self, location: str | Path, *, create: bool = False) -> None:
-        self.folder = Folder.at(location).require("features", FEATURES_VERSION, create=create)
+class FeatureStore(RecordStore):
+    kind, version, made_by = "features", FEATURES_VERSION, "mmsign features or mmsign simulate --features"
 
     def parts(self, *, of_any_recipe: bool = False) -> list[str]:
         names = [*self.folder.files(), *(self.folder.files(OTHER_RECIPES) if of_any_recipe else ())]
         return [name for name in names if name.endswith(".parquet")]
 
     def move_other_recipes_aside(self, recipe: str) -> None:
-        for part in self.parts():
-            if not part.startswith(f"part-{recipe}-"):
-                self.folder.move(part, f"{OTHER_RECIPES}/{part}")
+        with self.folder.locked() as folder:
+            for part in self.parts():
+                if not part.startswith(f"part-{recipe}-"):
+                    folder.move(part, f"{OTHER_RECIPES}/{part}")
 
     def write(self, recipe: str, rows: Sequence[dict[str, Any]]) -> None:
         """The part is named by what it holds, so writing it again changes nothing."""
@@ -68,38 +67,47 @@ class FeatureStore:
     def records(self, part: str) -> list[Record]:
         return [Record.from_row(row) for row in self.rows(part)]
 
-    def remove(self, doomed: Callable[[Record], bool]) -> int:
-        removed = 0
-        for part in self.parts(of_any_recipe=True):
-            kept = [not doomed(record) for record in self.records(part)]
-            removed += kept.count(False)
-            if not any(kept):
-                self.folder.delete(part)
-            elif not all(kept):
-                with self._open(part) as file:
-                    table = file.read().filter(kept)
-                self._put(part, table, durable=True)
-        self.folder.clear_drafts()
-        return removed
+    def remove_doubles(self, parts: dict[str, list[Record]]) -> None:
+        """Of a row that several of these parts hold, the first stays. The store must be locked."""
+        earlier: set[str] = set()
+        for part, records in parts.items():
+            ids = {record.id for record in records}
+            if doubled := ids & earlier:
+                self._remove_from(part, with_ids(doubled))
+            earlier |= ids
+
+    def _data_files(self) -> list[str]:
+        return self.parts(of_any_recipe=True)
+
+    def _marked(self, name: str) -> list[tuple[Record, set[str]]]:
+        return [(record, {record.recording}) for record in self.records(name)]
+
+    def _remove_from(self, name: str, doomed: Callable[[Record], bool]) -> int:
+        kept = [not doomed(record) for record in self.records(name)]
+        if not any(kept):
+            self.folder.delete(name)
+        elif not all(kept):
+            with self._open(name) as file:
+                table = file.read(use_threads=False).filter(kept)
+            self._put(name, table, durable=True)
+        return kept.count(False)
 
     def _put(self, part: str, table: pa.Table, *, durable: bool = False) -> None:
-        with self.folder.draft() as draft:
+        with self.folder.locked() as folder, folder.draft() as draft:
             pq.write_table(
-                table,
-                self.folder.path(draft),
-                filesystem=self.folder.system,
-                compression="none",
-                use_dictionary=False,
-                write_statistics=False,
-                write_page_checksum=True,
+                table, draft, compression="none", use_dictionary=False, write_statistics=False, write_page_checksum=True
             )
-            self.folder.publish(draft, part, durable=durable)
+            folder.publish(draft, part, durable=durable)
 
     @contextmanager
     def _open(self, part: str) -> Iterator[pq.ParquetFile]:
         try:
-            with self.folder.open(part) as source:
-                yield pq.ParquetFile(source, page_checksum_verification=True)
+            source = self.folder.open(part)
+        except FileNotFoundError:
+            raise Changed.of(self.folder.path(part)) from None
+        try:
+            with source:
+                yield pq.ParquetFile(source, pre_buffer=False, page_checksum_verification=True)
         except DAMAGE as error:
             message = f"{part} cannot be read ({error}); delete it and run the command that made it again"
             raise InputError("damaged", message) from error

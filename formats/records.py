@@ -1,6 +1,7 @@
 """How archives and feature stores name and select a signature."""
 
 import json
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -43,6 +44,10 @@ class Record:
         return Record(row["content"], Labels(*(row[field.name] for field in LABEL_FIELDS)))
 
 
+def with_ids(ids: Collection[str]) -> Callable[[Record], bool]:
+    return lambda record: record.id in ids
+
+
 @dataclass(frozen=True)
 class Selection:
     tenant: str | None = None
@@ -65,3 +70,10 @@ class SetAside:
     name: str
     code: str
     reason: str
+    tenant: str = ""
+    signer: str = ""
+    """So that an erasure finds the line. A damaged shard has none."""
+
+    @staticmethod
+    def of(labels: Labels, code: str, reason: str) -> "SetAside":
+        return SetAside(labels.name, code, reason, *labels.identity)

@@ -1,7 +1,8 @@
 """Turns an archive into features on Ray Data. Each actor reads its own shards and writes its own parts."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, groupby
 from pathlib import Path
@@ -10,13 +11,13 @@ from typing import Any
 from mmsign.formats.archive import Archive, Archived, ShardReader
 from mmsign.formats.errors import InputError, PoorSignature
 from mmsign.formats.feature_store import FeatureStore
-from mmsign.formats.folder import Folder
-from mmsign.formats.pen import PenTrace
-from mmsign.formats.recording import Recording
-from mmsign.formats.records import Record, Selection, SetAside
+from mmsign.formats.folder import Changed, Folder
+from mmsign.formats.recording import Recording, sensor_of
+from mmsign.formats.records import Record, Selection, SetAside, with_ids
 from mmsign.formats.signature import signature_bytes
+from mmsign.operators.device import resolve_device, why_no_gpu
 from mmsign.operators.features import RECIPE, derive
-from mmsign.pipelines.cluster import ray_running, use_gpus
+from mmsign.pipelines.cluster import is_local, ray_running, use_gpus
 from mmsign.pipelines.ingest import relabelled
 from mmsign.pipelines.jobs import Advance, batched, map_jobs, silent
 from mmsign.pipelines.outcome import Outcome
@@ -26,7 +27,7 @@ PART_ROWS = 1000
 
 
 def feature_row(record: Record, recording: Recording, device: str = "cpu") -> dict[str, Any]:
-    row = record.row() | {"recipe": RECIPE, "sensor": "pen" if isinstance(recording, PenTrace) else "radar"}
+    row = record.row() | {"recipe": RECIPE, "sensor": sensor_of(recording)}
     try:
         signature, features = derive(recording, device)
     except PoorSignature as error:
@@ -45,14 +46,18 @@ def write_part(store: FeatureStore, rows: list[dict[str, Any]], outcome: Outcome
     return outcome
 
 
-def missing(store: FeatureStore, wanted: Iterable[Record]) -> set[str]:
-    """The ids that the store lacks under today's recipe. Rows that the wanted ones relabel are removed."""
+def missing(store: FeatureStore, wanted: Iterable[Record], erased: Collection[str]) -> set[str]:
+    """The ids that a locked store lacks under today's recipe. Rows that are relabelled, erased or doubled go."""
     store.move_other_recipes_aside(RECIPE)
     parts = {part: store.records(part) for part in store.parts(of_any_recipe=True)}
-    held, wanted = [record for part in store.parts() for record in parts[part]], list(wanted)
-    if outdated := relabelled(chain(*parts.values()), wanted):
-        store.remove(lambda record: record.id in outdated)
-    return {record.id for record in wanted} - {record.id for record in held}
+    current, wanted = {part: parts[part] for part in store.parts()}, list(wanted)
+    store.remove_doubles(current)
+    outdated = relabelled(chain(*parts.values()), wanted)
+    outdated |= {record.id for record in chain(*parts.values()) if record.recording in erased}
+    if outdated:
+        store.remove(with_ids(outdated))
+    held = {record.id for record in chain(*current.values())}
+    return {record.id for record in wanted if record.id not in held and record.recording not in erased}
 
 
 @dataclass(frozen=True)
@@ -62,16 +67,30 @@ class Extraction:
     device: str
 
     def __call__(self, items: list[Archived]) -> tuple[Outcome, list[str]]:
-        outcome, rows, reader = Outcome(size=sum(item.size for item in items)), [], None
-        for item in items:
+        """The items are all of one shard, which an erasure or a correction may rewrite at any time."""
+        while True:
+            with suppress(Changed):
+                rows, outcome = self._derived(items)
+                break
+        return write_part(self.store, rows, outcome), [item.record.id for item in items]
+
+    def _derived(self, items: list[Archived]) -> tuple[list[dict[str, Any]], Outcome]:
+        try:
+            reader = ShardReader(self.archive, items[0].shard)
+            held = reader.still_held(items)
+        except FileNotFoundError:
+            return [], Outcome(erased=len(items))
+        except InputError as error:
+            return [], Outcome(set_aside=[SetAside.of(one.record.labels, error.code, error.message) for one in items])
+        rows, outcome = [], Outcome(erased=len(items) - len(held), size=sum(item.size for item in held))
+        for item in held:
             try:
-                reader = reader or ShardReader(self.archive, item.shard)
                 rows.append(feature_row(item.record, reader.recording(item), self.device))
             except InputError as error:
                 if error.code == "no_gpu":
                     raise
-                outcome.set_aside.append(SetAside(item.record.labels.name, error.code, error.message))
-        return write_part(self.store, rows, outcome), [item.record.id for item in items]
+                outcome.set_aside.append(SetAside.of(item.record.labels, error.code, error.message))
+        return rows, outcome
 
 
 def build_features(
@@ -84,37 +103,43 @@ def build_features(
     advance: Advance = silent,
 ) -> Outcome:
     archive = Archive(archive_location)
-    if device != "auto":
-        use_gpus(device, address)  # A missing GPU is reported before anything is written.
-    store = FeatureStore(location, create=True)
-    held, damaged = archive.catalog()
-    lacking = missing(store, (item.record for item in held))
-    chosen = [item for item in held if selection.admits(item.record.labels)]
-    waiting = {item.record.id: item for item in chosen if item.record.id in lacking}
-    outcome = Outcome(already=len(chosen) - len(waiting), set_aside=damaged)
+    if device != "auto" and is_local(address):
+        resolve_device(device)  # A missing GPU is reported before anything is written.
+    with FeatureStore(location, create=True).locked() as store:
+        # Read under the store's lock, so that an erasure of both either is in this catalog or comes after this run.
+        held, damaged = archive.catalog()
+        erased = store.erased() | archive.erased()
+        lacking = missing(store, (item.record for item in held), erased)
+        chosen = [item for item in held if selection.admits(item.record.labels)]
+        waiting = {item.record.id: item for item in chosen if item.record.id in lacking}
+        left_out = sum(item.record.recording in erased for item in chosen)
+        outcome = Outcome(already=len(chosen) - len(waiting) - left_out, erased=left_out, set_aside=damaged)
+        if waiting:
+            with ray_running(address):
+                gpu = use_gpus(device, address, why_no_gpu)
+                _extract(Extraction(archive.folder, store, "cuda" if gpu else "cpu"), waiting, outcome, advance)
+        store.list_set_aside(outcome.set_aside)
+    return outcome
+
+
+def _extract(work: Extraction, waiting: dict[str, Archived], outcome: Outcome, advance: Advance) -> None:
     jobs = [
         job
         for _, items in groupby(waiting.values(), lambda item: item.shard)
         for job in batched(list(items), lambda item: max(item.size / PART_BYTES, 1 / PART_ROWS))
     ]
-    if jobs:
-        with ray_running(address):
-            gpu = use_gpus(device, address)
-            work = Extraction(archive.folder, store, "cuda" if gpu else "cpu")
-            total, started = len(waiting), time.monotonic()
-            advance("features", 0, total)
-            # One capture that kills its worker must not take the rest of its job with it.
-            for attempt in (jobs, None):
-                for part, ids in map_jobs(work, attempt or _singly(store, waiting, outcome), gpu=gpu):
-                    outcome.add(part)
-                    for one in ids:
-                        del waiting[one]
-                    rate = outcome.size / (time.monotonic() - started) / 1e9
-                    advance(f"features\t{rate:.3g} GB/s", total - len(waiting), total)
+    total, started = len(waiting), time.monotonic()
+    advance("features", 0, total)
+    # One capture that kills its worker must not take the rest of its job with it.
+    for attempt in (jobs, None):
+        for part, ids in map_jobs(work, attempt or _singly(work.store, waiting, outcome), gpu=work.device == "cuda"):
+            outcome.add(part)
+            for one in ids:
+                del waiting[one]
+            rate = outcome.size / (time.monotonic() - started) / 1e9
+            advance(f"features\t{rate:.3g} GB/s", total - len(waiting), total)
     lost = "its worker died each time it was tried"
-    outcome.set_aside += [SetAside(item.record.labels.name, "worker_lost", lost) for item in waiting.values()]
-    outcome.record(store.folder)
-    return outcome
+    outcome.set_aside += [SetAside.of(item.record.labels, "worker_lost", lost) for item in waiting.values()]
 
 
 def _singly(store: FeatureStore, waiting: dict[str, Archived], outcome: Outcome) -> list[list[Archived]]:

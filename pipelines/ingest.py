@@ -9,11 +9,11 @@ from pathlib import Path
 
 from xxhash import xxh3_64_hexdigest
 
-from mmsign.formats.archive import Archive, ShardWriter, capture_chunks
+from mmsign.formats.archive import Archive, ShardWriter, capture_chunks, samples_digest
 from mmsign.formats.capture import Capture
-from mmsign.formats.dataset import UNLABELLED
+from mmsign.formats.dataset import DEFAULT_TENANT, UNLABELLED, Labels
 from mmsign.formats.errors import InputError
-from mmsign.formats.records import Record, SetAside, digest
+from mmsign.formats.records import Record, SetAside, digest, with_ids
 from mmsign.pipelines.cluster import cores, ray_running
 from mmsign.pipelines.jobs import Advance, batched, every_result, silent
 from mmsign.pipelines.outcome import Outcome
@@ -25,10 +25,12 @@ SHARD_FILES = 20_000
 
 @dataclass(frozen=True)
 class _Ingestion:
-    source: str | Path
     archive: Archive
     known: frozenset[str]
     """The ids held, and the recordings held with labels."""
+    recordings: frozenset[str]
+    """All that are held."""
+    erased: frozenset[str]
     config: Path | None
     layout: str
     compress: bool
@@ -38,32 +40,41 @@ class _Ingestion:
         with self.archive.new_shard(self.compress) as writer:
             for listed in batch:
                 try:
-                    with fetched(self.source, listed):
-                        records.append(record := self._add(listed, writer))
+                    with fetched(listed):
+                        record, result = self._add(listed, writer)
                 except InputError as error:
-                    outcome.set_aside.append(SetAside(listed.entry.labels.name, error.code, error.message))
+                    outcome.set_aside.append(SetAside.of(listed.entry.labels, error.code, error.message))
                     continue
-                outcome.add(Outcome(done=1, size=listed.size) if self._is_new(record) else Outcome(already=1))
+                outcome.add(result)
+                if not result.erased:
+                    records.append(record)
         return outcome, records
 
-    def _is_new(self, record: Record) -> bool:
-        return record.id not in self.known and (record.labels.label != UNLABELLED or record.recording not in self.known)
-
-    def _add(self, listed: Listed, writer: ShardWriter) -> Record:
+    def _add(self, listed: Listed, writer: ShardWriter) -> tuple[Record, Outcome]:
         labels, recording = listed.entry.labels, listed.entry.read(self.config, self.layout)
         whole = [] if isinstance(recording, Capture) else [listed.entry.file_bytes()]
 
         def chunks() -> Iterable:
             return capture_chunks(recording) if isinstance(recording, Capture) else whole
 
-        settings = json.dumps(recording.profile.to_dict()) if isinstance(recording, Capture) else ""
+        settings = ""
+        if isinstance(recording, Capture):
+            settings = json.dumps(recording.profile.to_dict())
+            labels = replace(labels, simulated=labels.simulated or recording.simulated)
         checksums = [xxh3_64_hexdigest(chunk) for chunk in chunks()]
-        record = Record(
-            f"{digest(labels.tenant, labels.name, checksums)}.{digest(settings, listed.stated_date)}", labels
-        )
-        if self._is_new(record):
-            writer.add(record, listed.stamp, settings, zip(chunks(), checksums))
-        return record
+        record = Record(f"{self._recording(labels, checksums)}.{digest(settings, listed.stated_date)}", labels)
+        if record.id in self.known or (labels.label == UNLABELLED and record.recording in self.known):
+            return record, Outcome(already=1)
+        if record.recording not in self.recordings and samples_digest(checksums) in self.erased:
+            return record, Outcome(erased=1)
+        writer.add(record, listed.stamp, settings, zip(chunks(), checksums))
+        return record, Outcome(done=1, size=listed.size)
+
+    def _recording(self, labels: Labels, checksums: list[str]) -> str:
+        """Naming no tenant and naming the default one are the same, so a recording is known under either."""
+        spellings = ("", DEFAULT_TENANT) if labels.identity[0] == DEFAULT_TENANT else (labels.tenant,)
+        digests = [digest(tenant, labels.name, checksums) for tenant in spellings]
+        return next((one for one in digests if one in self.recordings), digests[0])
 
 
 def ingest(
@@ -78,15 +89,17 @@ def ingest(
 ) -> Outcome:
     """Copying needs no Ray, so only a cluster's address brings it in, and only for files that its workers can see."""
     with listing(source, config, layout) as everything, ExitStack() as stack:
-        archive = Archive(location, create=True)
-        held, damaged = archive.catalog()
+        archive = stack.enter_context(Archive(location, create=True).locked())
+        held, damaged = archive.copies()
+        archive.remove_doubles(held)
         stamps = {item.stamp: item.record for item in held}
         everything = list({listed.stamp: listed for listed in everything}.values())
         fresh = _after(everything, stamps)
         known = {item.record.id for item in held} | {
             item.record.recording for item in held if item.record.labels.label != UNLABELLED
         }
-        work = _Ingestion(source, archive, frozenset(known), config, layout, compress)
+        recordings = frozenset(item.record.recording for item in held)
+        work = _Ingestion(archive, frozenset(known), recordings, archive.erased(), config, layout, compress)
         batches = batched(fresh, lambda listed: max(listed.size / SHARD_BYTES, 1 / SHARD_FILES))
         if address and "://" not in str(source):
             stack.enter_context(ray_running(address))
@@ -94,16 +107,17 @@ def ingest(
         else:
             # Copying lets other threads run; parsing small files does not.
             threads = cores() if any(listed.size > 1 << 20 for listed in fresh) else 1
-            results = stack.enter_context(ThreadPoolExecutor(threads)).map(work, batches)
+            stack.callback((pool := ThreadPoolExecutor(threads)).shutdown, cancel_futures=True)
+            results = pool.map(work, batches)
         outcome = Outcome(already=len(everything) - len(fresh), set_aside=damaged)
         current = [stamps[listed.stamp] for listed in everything if listed.stamp in stamps]
         for number, (part, records) in enumerate(results, 1):
             outcome.add(part)
             current += records
             advance("ingesting", number, len(batches))
-    if not damaged and (outdated := relabelled((item.record for item in held), current)):
-        outcome.replaced = archive.remove(lambda record: record.id in outdated)
-    outcome.record(archive.folder)
+        if not damaged and (outdated := relabelled((item.record for item in held), current)):
+            outcome.replaced = archive.remove(with_ids(outdated))
+        archive.list_set_aside(outcome.set_aside)
     return outcome
 
 

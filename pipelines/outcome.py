@@ -1,12 +1,8 @@
 """What a batch run did."""
 
-from dataclasses import astuple, dataclass, field
+from dataclasses import dataclass, field
 
-from mmsign.formats.folder import Folder
 from mmsign.formats.records import SetAside
-from mmsign.formats.tables import table_text
-
-SET_ASIDE = "_set_aside.csv"
 
 
 @dataclass
@@ -14,6 +10,8 @@ class Outcome:
     done: int = 0
     already: int = 0
     replaced: int = 0
+    erased: int = 0
+    """Left out, because they were erased here or from the archive."""
     poor: int = 0
     """Of those done: sound recordings that hold no usable signature."""
     size: int = 0
@@ -22,11 +20,3 @@ class Outcome:
     def add(self, other: "Outcome") -> None:
         for name, value in vars(other).items():
             setattr(self, name, getattr(self, name) + value)
-
-    def record(self, folder: Folder) -> None:
-        """Lists what this run set aside. The next run tries each of them again."""
-        if self.set_aside:
-            folder.write(SET_ASIDE, table_text(("name", "code", "reason"), map(astuple, self.set_aside)).encode())
-        else:
-            folder.delete(SET_ASIDE)
-        folder.clear_drafts(idle_s=600)  # A fresher one may be another run's.

@@ -10,6 +10,7 @@ from mmsign.formats.capture import Capture, write_capture
 from mmsign.formats.dataset import MANIFEST, Entry, Labels, read_dataset, write_manifest
 from mmsign.formats.errors import InputError
 from mmsign.formats.feature_store import FeatureStore
+from mmsign.formats.files import make_folder
 from mmsign.formats.pen import PenTrace
 from mmsign.formats.pen_files import write_pen
 from mmsign.formats.profile import RadarProfile
@@ -68,13 +69,13 @@ def simulate_files(chosen: Sequence[Motion], out: Path, recorder: Recorder, adva
         try:
             recording = recorder.record(labels, source)
         except InputError as error:
-            outcome.set_aside.append(SetAside(labels.name, error.code, error.message))
+            outcome.set_aside.append(SetAside.of(labels, error.code, error.message))
             continue
         name = "/".join(re.sub(r"[^\w-]+", "_", part)[:80] for part in (labels.signer, PurePosixPath(labels.name).stem))
         name += f"-{number}" * (name.lower() in taken)
         taken.add(name.lower())
         path = out / (name + (".bin" if isinstance(recording, Capture) else ".csv"))
-        path.parent.mkdir(parents=True, exist_ok=True)
+        make_folder(path.parent)
         if isinstance(recording, Capture):
             write_capture(path, recording)
         elif isinstance(recording, PenTrace):
@@ -82,7 +83,7 @@ def simulate_files(chosen: Sequence[Motion], out: Path, recorder: Recorder, adva
         written.append(replace(recorder.labelled(labels), name=name + path.suffix))
         outcome.add(Outcome(done=1, size=path.stat().st_size))
         advance("simulating", number, len(chosen))
-    out.mkdir(parents=True, exist_ok=True)
+    make_folder(out)
     write_manifest(out, written)
     return outcome
 
@@ -96,21 +97,25 @@ def simulate_features(
     advance: Advance = silent,
 ) -> Outcome:
     """Raw frames exist only a few at a time, inside each actor."""
-    store, settings = FeatureStore(location, create=True), digest(asdict(recorder))
+    settings = digest(asdict(recorder))
     records = [Record(digest(labels.claimed, labels.name, settings), recorder.labelled(labels)) for labels, _ in chosen]
     names = {(record.labels.claimed, record.labels.name): record.content for record in records}
-    for held in (record for part in store.parts() for record in store.records(part)):
-        # The same motion twice would let a signature be tested against itself.
-        if names.get((held.labels.claimed, held.labels.name), held.content) != held.content:
-            raise InputError("wrong_folder", f"{location} holds these signatures in another scene; choose a new folder")
-    lacking = missing(store, records)
-    waiting = [(record, source) for record, (_, source) in zip(records, chosen) if record.id in lacking]
-    outcome = Outcome(already=len(records) - len(waiting))
-    if jobs := batched(waiting, lambda _: 1 / (400 if recorder.sensor == "pen" else 100 if recorder.varied else 20)):
-        with ray_running(address):
-            for part in every_result(partial(_simulate_part, store, recorder), jobs, "simulating", advance):
-                outcome.add(part)
-    outcome.record(store.folder)
+    with FeatureStore(location, create=True).locked() as store:
+        for held in (record for part in store.parts() for record in store.records(part)):
+            # The same motion twice would let a signature be tested against itself.
+            if names.get((held.labels.claimed, held.labels.name), held.content) != held.content:
+                message = f"{location} holds these signatures in another scene; choose a new folder"
+                raise InputError("wrong_folder", message)
+        lacking = missing(store, records, erased := store.erased())
+        waiting = [(record, source) for record, (_, source) in zip(records, chosen) if record.id in lacking]
+        left_out = sum(record.recording in erased for record in records)
+        outcome = Outcome(already=len(records) - len(waiting) - left_out, erased=left_out)
+        each_job = 400 if recorder.sensor == "pen" else 100 if recorder.varied else 20
+        if jobs := batched(waiting, lambda _: 1 / each_job):
+            with ray_running(address):
+                for part in every_result(partial(_simulate_part, store, recorder), jobs, "simulating", advance):
+                    outcome.add(part)
+        store.list_set_aside(outcome.set_aside)
     return outcome
 
 
@@ -120,5 +125,5 @@ def _simulate_part(store: FeatureStore, recorder: Recorder, job: list[tuple[Reco
         try:
             rows.append(feature_row(record, recorder.record(record.labels, source)))
         except InputError as error:
-            outcome.set_aside.append(SetAside(record.labels.name, error.code, error.message))
+            outcome.set_aside.append(SetAside.of(record.labels, error.code, error.message))
     return write_part(store, rows, outcome)

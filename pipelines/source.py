@@ -1,22 +1,24 @@
 """A data set to ingest, on local disk or S3."""
 
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from pyarrow import fs
 from xxhash import xxh3_64_hexdigest
 
 from mmsign.formats.capture import CAPTURE_ENDINGS, find_settings, split_parts
 from mmsign.formats.dataset import Entry, read_dataset
 from mmsign.formats.errors import InputError
-from mmsign.formats.folder import Folder
 from mmsign.formats.records import digest
 from mmsign.formats.settings import settings_path
+from mmsign.pipelines.scratch import scratch_folder
+
+if TYPE_CHECKING:
+    from mmsign.formats.s3 import S3Folder
 
 File = tuple[str, int, int]
 """Path, size and time."""
@@ -29,7 +31,7 @@ class Listed:
     """A digest of the file's place, size and time; then, after a dot, one of its labels and settings."""
     stated_date: str
     size: int
-    downloads: tuple[tuple[str, Path], ...] = ()
+    downloads: tuple[tuple["S3Folder", str, Path], ...] = ()
     """Remote captures, and where each must lie while it is read."""
 
 
@@ -39,49 +41,43 @@ def listing(source: str | Path, config: Path | None, layout: str) -> Iterator[li
     if "://" not in str(source):
         yield [_listed(entry, _local_files(entry), config, layout) for entry in read_dataset(source)]
         return
-    folder, start = Folder.at(source), ""
-    if folder.system.get_file_info(folder.root).is_file:
+    from mmsign.formats.s3 import S3Folder
+
+    folder, start = S3Folder.from_url(str(source)), ""
+    if not (remote := folder.files(recursive=True)) and "/" in folder.root:  # It may name a manifest or a zip.
         root, _, start = folder.root.rpartition("/")
-        folder = Folder(folder.system, root)
-    with tempfile.TemporaryDirectory() as scratch:
-        mirror = Path(scratch) / folder.root.rpartition("/")[2]
-        files = {
-            mirror / name: info for name, info in folder.files(recursive=True).items() if ".." not in name.split("/")
-        }
-        if not files:
-            raise InputError("no_dataset", f"there are no files under {folder.root}")
-        for path, info in files.items():
+        remote = (folder := replace(folder, root=root)).files(recursive=True)
+    if not remote or (start and start not in remote):
+        raise InputError("no_dataset", f"there are no files under {folder.path(start)}")
+    with scratch_folder() as scratch:
+        mirror = scratch / folder.root.rpartition("/")[2]
+        names = {mirror / name: name for name in remote if ".." not in name.split("/") and not name.startswith("/")}
+        for path, name in names.items():
             path.parent.mkdir(parents=True, exist_ok=True)
             path.touch()
             if path.suffix.lower() not in CAPTURE_ENDINGS:
-                _download(folder, info.path, path)
+                folder.download(name, path)
         found = []
         for entry in read_dataset(mirror / start):
             if mirror not in entry.path.parents or ".." in entry.path.parts:
                 raise InputError("bad_manifest", f"{entry.labels.name} lies outside {folder.root}")
-            parts = [part for part in _parts(entry) if part in files]
-            one = _listed(
-                entry, [(files[part].path, files[part].size, files[part].mtime_ns) for part in parts], config, layout
-            )
-            captures = tuple((files[part].path, part) for part in parts if part.suffix.lower() in CAPTURE_ENDINGS)
-            found.append(replace(one, downloads=captures))
+            parts = {names[part]: part for part in _parts(entry) if part in names}
+            one = _listed(entry, [(folder.path(name), *remote[name]) for name in parts], config, layout)
+            captures = [(folder, name, part) for name, part in parts.items() if part.suffix.lower() in CAPTURE_ENDINGS]
+            found.append(replace(one, downloads=tuple(captures)))
         yield found
 
 
 @contextmanager
-def fetched(source: str | Path, listed: Listed) -> Iterator[None]:
+def fetched(listed: Listed) -> Iterator[None]:
     try:
-        for remote, path in listed.downloads:
-            _download(Folder.at(source), remote, path)
+        for folder, name, path in listed.downloads:
+            folder.download(name, path)
         yield
     finally:
-        for _, path in listed.downloads:
+        for *_, path in listed.downloads:
             path.unlink()
             path.touch()
-
-
-def _download(folder: Folder, remote: str, path: Path) -> None:
-    fs.copy_files(remote, str(path), source_filesystem=folder.system, destination_filesystem=fs.LocalFileSystem())
 
 
 def _parts(entry: Entry) -> list[Path]:

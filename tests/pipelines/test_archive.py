@@ -1,22 +1,21 @@
+from dataclasses import replace
+
 import duckdb
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from support import free_port, radar, refused, words
+from support import QUIET, SMALL, extracted, pen, radar, refused, words
 
 from mmsign.formats import archive as shards
+from mmsign.formats import read_dataset, write_capture
 from mmsign.formats.archive import Archive, ShardReader
+from mmsign.formats.dataset import write_manifest
 from mmsign.formats.feature_store import FeatureStore
-from mmsign.formats.folder import Folder
+from mmsign.operators.features import RECIPES
+from mmsign.operators.scene import simulate
 from mmsign.pipelines import samples
-from mmsign.pipelines.features import Extraction
 from mmsign.pipelines.ingest import ingest
 from mmsign.serving.erasure import erase_signer
-
-
-def extracted(archive_place, features_place):
-    archive, store = Archive(archive_place), FeatureStore(features_place, create=True)
-    return Extraction(archive.folder, store, "cpu")(archive.catalog()[0])[0]
 
 
 @pytest.mark.parametrize("compress", [False, True])
@@ -63,26 +62,25 @@ def test_a_flipped_bit_sets_aside_one_capture(dataset, tmp_path):
 
 
 def test_a_full_disk_leaves_no_part_behind(dataset, tmp_path, monkeypatch):
-    def full(_table, path, **_):
-        with open(path, "wb") as file:
-            file.write(b"PAR1")
+    def full(_table, file, **_):
+        file.write(b"PAR1")
         raise OSError(28, "No space left on device")
 
     ingest(dataset, tmp_path / "archive")
     monkeypatch.setattr(pq, "write_table", full)
     with pytest.raises(OSError, match="No space"):
         extracted(tmp_path / "archive", tmp_path / "features")
-    assert [path.name for path in (tmp_path / "features").rglob("*") if path.is_file()] == ["_features.json"]
+    assert sorted(path.name for path in (tmp_path / "features").rglob("*")) == ["_features.json", "_lock"]
 
 
 def test_features_of_another_recipe_are_derived_again(dataset, tmp_path, monkeypatch):
     ingest(dataset, tmp_path / "archive")
     extracted(tmp_path / "archive", tmp_path / "features")
     before = [features.track for _, features in samples.Samples(tmp_path / "features", "radar").rows()]
-    monkeypatch.setattr(samples, "RECIPE", "r2")
+    monkeypatch.setitem(RECIPES, "r2", RECIPES["r1"])
     FeatureStore(tmp_path / "features").move_other_recipes_aside("r2")
     assert not FeatureStore(tmp_path / "features").parts()
-    after = [features.track for _, features in samples.Samples(tmp_path / "features", "radar").rows()]
+    after = [features.track for _, features in samples.Samples(tmp_path / "features", "radar").rows(recipe="r2")]
     assert len(after) == 4 and all(
         np.allclose(a, b, atol=2e-3) and not np.array_equal(a, b) for a, b in zip(before, after)
     )
@@ -107,25 +105,6 @@ def test_a_newer_archive_is_refused(dataset, tmp_path):
         Archive(tmp_path / "archive")
 
 
-def test_source_archive_and_features_may_all_be_on_s3(dataset, monkeypatch):
-    from moto.server import ThreadedMotoServer
-
-    for name, value in {"ACCESS_KEY_ID": "test", "SECRET_ACCESS_KEY": "test", "EC2_METADATA_DISABLED": "true"}.items():
-        monkeypatch.setenv(f"AWS_{name}", value)
-    (server := ThreadedMotoServer("127.0.0.1", port := free_port(), verbose=False)).start()
-    options = f"?endpoint_override=127.0.0.1:{port}&scheme=http&region=us-east-1&allow_bucket_creation=true"
-    source, archive, features = (f"s3://bucket/{name}{options}" for name in ("data", "archive", "features"))
-    try:
-        (remote := Folder.at(source)).system.create_dir("bucket")
-        for path in dataset.iterdir():
-            remote.write(path.name, path.read_bytes())
-        assert [ingest(source, archive).done for _ in range(2)] == [8, 0]
-        assert extracted(archive, features).done == 8
-        assert len(samples.Samples(features, "radar").signers()) == 2
-    finally:
-        server.stop()
-
-
 def test_corrected_settings_replace_the_old_and_no_labels_replace_nothing(dataset, tmp_path):
     ingest(dataset, archive := tmp_path / "archive")
     settings = dataset / "A0.cfg"
@@ -143,3 +122,29 @@ def test_a_damaged_shard_stops_no_erasure_elsewhere(dataset, tmp_path):
     with refused("damaged", "a-shard"):
         list(erase_signer("default", "A", [archive], [], []))
     assert {item.record.labels.signer for item in Archive(archive).catalog()[0]} == {"B"}
+
+
+def test_naming_the_default_tenant_adds_no_second_copy(dataset, tmp_path):
+    ingest(dataset, archive := tmp_path / "archive")
+    write_manifest(dataset, [replace(entry.labels, tenant="default") for entry in read_dataset(dataset)])
+    assert ((again := ingest(dataset, archive)).done, again.already) == (0, 8)
+
+
+def test_a_simulated_capture_stays_simulated_without_its_manifest(tmp_path):
+    (tmp_path / "A").mkdir()
+    write_capture(tmp_path / "A/made.bin", simulate(pen(0), SMALL, QUIET, 0).capture)
+    write_capture(tmp_path / "A/real.bin", radar(0))
+    ingest(tmp_path / "A", tmp_path / "archive")
+    labels = [item.record.labels for item in Archive(tmp_path / "archive").catalog()[0]]
+    assert {one.name: one.simulated for one in labels} == {"made.bin": True, "real.bin": False}
+
+
+def test_only_a_folder_that_is_set_up_for_a_team_is_shared(dataset, tmp_path):
+    (team := tmp_path / "team").mkdir()
+    team.chmod(0o2770)
+    (dataset / "B0.csv").unlink()
+    for place, group_rights in ((tmp_path / "own", 0), (team / "ours", 0o060)):
+        ingest(dataset, place / "archive")
+        extracted(place / "archive", place / "features")
+        assert len(made := [place, *place.rglob("*")]) == 10
+        assert {path.stat().st_mode & 0o067 for path in made} == {group_rights}

@@ -67,7 +67,7 @@ def simulate(trace: PenTrace, profile: RadarProfile, scene: Scene, seed: int | l
     frames = int(np.ceil(times[-1] / profile.frame_period_s))
     world = _World(CubicSpline(times, rested), scene, random)
     blocks = partial(_record, world, profile, frames, int(random.integers(2**62)))
-    return Simulation(Capture(profile, frames, blocks), times[len(before)], times[-len(after) - 1])
+    return Simulation(Capture(profile, frames, blocks, simulated=True), times[len(before)], times[-len(after) - 1])
 
 
 class _World:

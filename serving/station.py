@@ -4,7 +4,7 @@ import json
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from mmsign.formats.plausibility import check_samples
 from mmsign.formats.profile import RadarProfile
 from mmsign.formats.settings import cli_text, read_profile, settings_path
 from mmsign.serving.card import Card, CardError, chirping, recording
-from mmsign.serving.client import Client, ServiceError, signer_path
+from mmsign.serving.client import Client, ServiceError, refusal, signer_path
 from mmsign.serving.schemas import Signer, Verdict
 
 RECONNECT_S = 2.0
@@ -47,10 +47,17 @@ class Station:
     spool: Path | None = None
     reconnects: bool = True
     report: Callable[[str], None] = lambda _: None
+    simulated: bool = False
+    """Whether the frames are a simulated capture's, being played."""
 
     def take(self, signer: str) -> Verdict | Signer:
         """Records until this signer has signed once. The radar runs only meanwhile, so no earlier motion can count."""
-        self.client.me() if self.enrolling else self.client.signer(signer)
+        caller = self.client.me()
+        if not self.enrolling:
+            self.client.signer(signer)
+        elif caller.role != "admin":
+            raise InputError("forbidden", "enrolling needs an admin key; a station key can only verify")
+        labels = Labels("", signer, UNLABELLED, tenant=caller.tenant, simulated=self.simulated)
         while True:
             try:
                 with ExitStack() as stack:
@@ -58,14 +65,14 @@ class Station:
                     if self.radar.serial_port:
                         stack.enter_context(chirping(self.radar.serial_port, self.radar.settings))
                     self.report(f"{signer} may sign now")
-                    return self._streamed(signer, frames) if self.thin else self._gated(signer, frames)
+                    return self._streamed(signer, frames) if self.thin else self._gated(labels, frames)
             except CardError as error:
                 if not self.reconnects:
                     raise
                 self.report(f"{error}; trying again")
                 time.sleep(RECONNECT_S)
 
-    def _gated(self, signer: str, frames: Iterator[Frames]) -> Verdict | Signer:
+    def _gated(self, labels: Labels, frames: Iterator[Frames]) -> Verdict | Signer:
         from mmsign.operators.segmenter import Segmenter
         from mmsign.serving.spool import Spool
 
@@ -83,13 +90,19 @@ class Station:
             # A live stream that stops may have cut the signature short. A played one has simply ended.
             if not (segment := segment or (None if self.reconnects else segmenter.finish())):
                 raise CardError("no_hand", "the stream stopped before a signature was complete")
+            try:
+                answer = (self.client.enrol if self.enrolling else self.client.verify)(labels.signer, segment.whole())
+            except InputError as error:
+                # Nobody vouches for what was refused. A signer who was erased meanwhile is not kept at all.
+                if spool and error.code != "unknown_signer":
+                    spool.keep(segment.frames, labels)
+                raise
             if spool:
-                label = "genuine" if self.enrolling else UNLABELLED
-                spool.keep(segment.frames, Labels("", signer, label, tenant=self.client.me().tenant))
-        return (self.client.enrol if self.enrolling else self.client.verify)(signer, segment.whole())
+                spool.keep(segment.frames, replace(labels, label="genuine") if self.enrolling else labels)
+            return answer
 
     def _streamed(self, signer: str, frames: Iterator[Frames]) -> Verdict:
-        from websockets.exceptions import ConnectionClosed, WebSocketException
+        from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
         from websockets.sync.client import connect
 
         url = f"ws{self.client.url.removeprefix('http')}{signer_path(signer)}/stream"
@@ -116,6 +129,9 @@ class Station:
                         socket.send("end")
                 while not answer.startswith("{"):
                     answer = str(socket.recv(timeout=60))
+        except InvalidStatus as error:
+            refused = refusal(error.response.status_code, bytes(error.response.body))
+            raise CardError(refused.code, refused.message) from error
         except (OSError, WebSocketException) as error:
             raise CardError("unreachable", f"the stream to the service broke ({error})") from error
         if "error" in (document := json.loads(answer)):

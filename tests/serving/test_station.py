@@ -1,13 +1,15 @@
 import os
 import threading
 from dataclasses import replace
+from pathlib import Path
 
 import dpkt
 import numpy as np
 import pytest
 from support import SMALL, pen, plain_server, radar, refused, words
 
-from mmsign.formats import Capture, read_capture, read_dataset
+from mmsign.formats import Capture, Labels, read_capture, read_dataset, write_capture
+from mmsign.formats.dataset import write_manifest
 from mmsign.formats.live_frames import FrameAssembler
 from mmsign.formats.packets import pcap_packets
 from mmsign.serving import access, card, card_player, station
@@ -52,7 +54,35 @@ def test_the_kept_capture_is_the_signature_and_little_else(client, tmp_path):
     assert (entry.labels.signer, entry.labels.tenant, entry.labels.label) == ("=A", "bank", "unlabelled")
     assert words(entry.read()).tobytes() in stream.tobytes() and entry.read().frames < radar(6).frames + 11
     assert client.verify("=A", entry.path).reason == "replay"
-    assert len(list((tmp_path / "spool").iterdir())) == 3
+    assert sorted(path.suffix or path.name for path in (tmp_path / "spool").iterdir()) == [
+        ".bin",
+        ".cfg",
+        ".csv",
+        "_lock",
+    ]
+    assert not any(path.stat().st_mode & 0o077 for path in (tmp_path / "spool").iterdir())
+
+
+def test_only_what_the_service_enrolled_is_kept_as_genuine(client, tmp_path):
+    def enrol(capture):
+        with played(hurried(words(capture))) as player:
+            Station(client, Radar(player, SMALL), enrolling=True, spool=tmp_path / "spool", reconnects=False).take("=A")
+
+    enrol(radar(6))
+    with refused("duplicate"):
+        enrol(radar(0))
+    assert [entry.labels.label for entry in read_dataset(tmp_path / "spool")] == ["genuine", "unlabelled"]
+
+
+@pytest.mark.parametrize("known_by", ["settings", "manifest"])
+def test_a_played_simulation_is_kept_as_simulated(client, mmsign, known_by):
+    write_capture(Path("a.bin"), replace(radar(6), simulated=known_by == "settings"))
+    if known_by == "manifest":
+        write_manifest(Path(), [Labels("a.bin", "someone", "genuine", simulated=True)])
+    key = client.headers["Authorization"].split()[1]
+    assert mmsign(f"station --url {client.url} --key {key} --replay a.bin --signer =A --keep spool")[0] == 0
+    (entry,) = read_dataset("spool")
+    assert entry.labels.simulated and entry.read().simulated
 
 
 def test_a_stream_that_breaks_off_is_started_again_and_not_judged(client, monkeypatch):

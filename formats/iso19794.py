@@ -7,7 +7,7 @@ import struct
 import numpy as np
 
 from mmsign.formats.errors import InputError
-from mmsign.formats.pen import MAX_PEN_POINTS, PenTrace
+from mmsign.formats.pen import PenTrace, require_few_points
 
 MAGIC = b"SDI\0"
 VERSION = b" 10\0"
@@ -39,8 +39,7 @@ def parse_record(data: bytes) -> PenTrace:
         if not flags & IS_CONSTANT:
             sampled.append(name)
     count = int.from_bytes(take(5)[2:])
-    if count > MAX_PEN_POINTS:
-        raise InputError("too_large", f"{count:,} points are over the limit of {MAX_PEN_POINTS:,}")
+    require_few_points(count)
     words = np.frombuffer(take(2 * count * len(sampled)), ">u2").reshape(count, len(sampled)).astype(float)
     values = {
         name: (words[:, column] - 32768 * (name in SIGNED)) / scales.get(name, 1.0)

@@ -13,6 +13,11 @@ MAX_PEN_S = 180.0
 MAX_CLOCK_SLIP_S = 0.1
 
 
+def require_few_points(count: int) -> None:
+    if count > MAX_PEN_POINTS:
+        raise InputError("too_large", f"{count:,} points are over the limit of {MAX_PEN_POINTS:,}")
+
+
 @dataclass(frozen=True)
 class PenTrace:
     t: NDArray[np.float64]
@@ -29,8 +34,7 @@ class PenTrace:
             raise InputError("bad_pen_file", "the pen channels differ in length")
         if not len(self.t):
             raise InputError("empty", "the signature has no points")
-        if len(self.t) > MAX_PEN_POINTS:
-            raise InputError("too_large", f"{len(self.t):,} points are over the limit of {MAX_PEN_POINTS:,}")
+        require_few_points(len(self.t))
         if not np.all(np.abs(self.t) < 1e15):
             raise InputError("not_a_number", f"point {np.argmin(np.abs(self.t) < 1e15) + 1} has no usable time")
         if np.ptp(self.t) > MAX_PEN_S:

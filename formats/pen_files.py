@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +10,18 @@ from numpy.typing import NDArray
 
 from mmsign.formats import iso19794
 from mmsign.formats.errors import InputError
-from mmsign.formats.pen import PEN_CHANNELS, PenTrace
-from mmsign.formats.tables import column_name, decode_text, parse_table, write_table
+from mmsign.formats.files import write_file
+from mmsign.formats.pen import MAX_PEN_POINTS, PEN_CHANNELS, PenTrace, require_few_points
+from mmsign.formats.tables import MOST_COLUMNS, column_name, decode_text, parse_table, write_table
 
 MAX_PEN_BYTES = 32 << 20
+MOST_VALUES = 20 * MAX_PEN_POINTS
+MOST_ENTRIES = MAX_PEN_POINTS + 100
+"""Rows or JSON objects, with room for a title and a header."""
+LINES_A_POINT = 4
+"""Room for empty lines."""
+ROW_WITH_NUMBER = re.compile(rb"\d[^\r\n]*")
+BLANKS = b" \t\r\n\xef\xbb\xbf"
 SECONDS_PER_UNIT = {"t": 1.0, "t_s": 1.0, "t_ms": 1e-3}
 TRUTH = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 SVC_COLUMNS = ("x", "y", "t_ms", "button", "azimuth", "altitude", "pressure")
@@ -24,6 +33,7 @@ def parse_pen(data: bytes) -> PenTrace:
         raise InputError("too_large", f"a pen file may have {MAX_PEN_BYTES >> 20} MiB at most")
     if iso19794.MAGIC in data[: iso19794.MAX_WRAPPER_BYTES]:
         return iso19794.parse_record(data)
+    _refuse_oversized(data)
     text = decode_text(data)
     if text.lstrip().startswith(("{", "[{", "[\n", "[\r", "[ ", "[]")):
         return _from_json(text)
@@ -32,16 +42,28 @@ def parse_pen(data: bytes) -> PenTrace:
     return _from_csv(text)
 
 
+def _refuse_oversized(data: bytes) -> None:
+    """By counting alone: parsing takes a hundred times as long, and thirty times the file's size in memory."""
+    if max(data.count(mark) for mark in (b",", b";", b"\t")) > MOST_VALUES:
+        raise InputError("too_large", f"a pen file may have {MOST_VALUES:,} values at most")
+    if data.lstrip(BLANKS)[:1] in (b"{", b"["):
+        entries = data.count(b"{") + data.count(b"[")
+    elif (entries := max(data.count(b"\n"), data.count(b"\r"))) <= LINES_A_POINT * MOST_ENTRIES:
+        entries = entries and sum(1 for _ in islice(ROW_WITH_NUMBER.finditer(data), MOST_ENTRIES + 1))
+    if entries > MOST_ENTRIES:
+        raise InputError("too_large", f"the file's points are over the limit of {MAX_PEN_POINTS:,}")
+
+
 def write_pen(path: Path, trace: PenTrace) -> None:
     """Writes CSV or JSON by the path's ending, and an ISO record for .iso or .sdi."""
     ending = path.suffix.lower()
     if ending in (".iso", ".sdi"):
-        path.write_bytes(iso19794.record_bytes(trace))
+        write_file(path, iso19794.record_bytes(trace))
         return
     columns = {"t": trace.t} | trace.channels
     cells = {name: [None if v != v else v for v in values.tolist()] for name, values in columns.items()}
     if ending == ".json":
-        path.write_text(json.dumps(cells))
+        write_file(path, json.dumps(cells).encode())
     elif ending == ".csv":
         write_table(path, list(cells), zip(*cells.values()))
     else:
@@ -57,7 +79,8 @@ def _trace(columns: dict[str, NDArray[np.float64]]) -> PenTrace:
 
 
 def _from_csv(text: str) -> PenTrace:
-    table = parse_table(text, ("x", "y"))
+    table = parse_table(text, ("x", "y"), only=(*SECONDS_PER_UNIT, *PEN_CHANNELS))
+    require_few_points(len(table.lines))
     table.require_regular()
     if "pen_down" in table.columns:
         table.columns["pen_down"] = [TRUTH.get(cell.lower(), cell) for cell in table.columns["pen_down"]]
@@ -75,7 +98,10 @@ def _from_json(text: str) -> PenTrace:
         points = document.get("points") if isinstance(document, dict) else document
         if points == []:
             raise InputError("empty", "the signature has no points")
+        require_few_points(len(points or ()))
         keys = {key for point in points for key in point} if points else document
+        if len(keys) > MOST_COLUMNS:
+            raise ValueError(f"it names over {MOST_COLUMNS} columns")
         names = {key: name for key in keys if (name := column_name(key)) in (*SECONDS_PER_UNIT, *PEN_CHANNELS)}
         if len(set(names.values())) < len(names):
             raise ValueError("a column is spelled in two ways")
@@ -93,7 +119,8 @@ def _from_json(text: str) -> PenTrace:
 
 
 def _from_svc(count: int, body: str) -> PenTrace:
-    rows = [cells for line in body.splitlines() if (cells := line.split())]
+    require_few_points(count)
+    rows = [cells for line in body.splitlines() if (cells := line.split(maxsplit=len(SVC_COLUMNS)))]
     if len(rows) != count:
         raise InputError("bad_pen_file", f"the first line promises {count} points, and {len(rows)} follow")
     if {len(row) for row in rows} not in ({4}, {7}):

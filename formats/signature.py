@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError
 
 from mmsign.formats.errors import InputError
-from mmsign.formats.pen import PenTrace
+from mmsign.formats.pen import PenTrace, require_few_points
 from mmsign.formats.profile import RadarProfile
 
 SIGNATURE_VERSION = 1
 SIGNATURE_ENDING = ".mmsig"
 MAX_RECORDING_S = 600.0
+MAX_RANGE_BINS = 64
 
 Sensor = Literal["pen", "radar"]
 
@@ -64,6 +65,7 @@ def parse_signature(data: bytes) -> Signature:
         if about["version"] != SIGNATURE_VERSION:
             raise InputError("newer_format", f"this signature has format {about['version']}; upgrade mmsign to read it")
         if about["sensor"] == "pen":
+            require_few_points(max(values.size for values in tensors.values()))
             return PenTrace(tensors.pop("t").astype(float), {name: v.astype(float) for name, v in tensors.items()})
         return _gated(about, tensors["samples"], tensors["windows"])
     except InputError:
@@ -79,7 +81,7 @@ def _gated(about: dict[str, Any], words: NDArray, windows: NDArray) -> GatedSamp
     if (
         (channels, parts, words.dtype) != (profile.channels, 2 * profile.loops, np.int16)
         or (windows.shape, windows.dtype) != ((frames, 2), np.int16)
-        or not (bins and 0 < frames * profile.frame_period_s <= MAX_RECORDING_S)
+        or not (0 < bins <= MAX_RANGE_BINS and 0 < frames * profile.frame_period_s <= MAX_RECORDING_S)
         or not (1e-9 < about["scale"] < 1e3 and 0 < about["bin_m"] < 1e4 and 0 <= about["first_bin"] < 4096)
         or not all(0 <= share <= 1 for share in (about["lost_share"], about["clipped_share"], (hand_range_m or 0) / 9))
     ):

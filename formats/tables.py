@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -12,9 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmsign.formats.errors import InputError
+from mmsign.formats.files import write_file
 
 SEPARATORS = ",;\t"
 HEADER_WITHIN_ROWS = 50
+MOST_COLUMNS = 500
+LINE = re.compile(r"(?!\Z)([^\r\n]*)(?:\r\n?|\n|\Z)")
 GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ",."}
 SPACES = str.maketrans("\u2212", "-", " '\u00a0\u202f\u2019")
 
@@ -103,40 +106,52 @@ def decode_text(data: bytes) -> str:
         raise InputError("not_utf8", f"byte {error.start} is not UTF-8 text; save the file as CSV UTF-8") from error
 
 
-def parse_table(text: str, required: Sequence[str]) -> Table:
-    """Reads the rows under the first line that names every required column."""
+def parse_table(text: str, required: Sequence[str], only: Collection[str] | None = None) -> Table:
+    """Reads the rows under the first line that names every required column; of its columns, all or `only` these."""
     if not text.strip():
         raise InputError("empty", "the file is empty")
     try:
         for separator in SEPARATORS:
-            reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+            reader = csv.reader(_lines(text), delimiter=separator, skipinitialspace=True)
             for header in islice(reader, HEADER_WITHIN_ROWS):
-                names = [column_name(heading) for heading in header]
+                names = [column_name(heading) for heading in header[:MOST_COLUMNS]]
                 if set(required) <= set(names):
-                    return _table(separator, header, names, ((reader.line_num, row) for row in reader))
+                    return _table(separator, header, names, only, ((reader.line_num, row) for row in reader))
     except csv.Error as error:
         raise InputError("bad_table", f"the table is malformed ({error})") from error
     raise InputError("bad_table", f"no header row names the columns {', '.join(required)}")
 
 
-def _table(separator: str, header: list[str], names: list[str], rows: Iterable[tuple[int, list[str]]]) -> Table:
+def _lines(text: str) -> Iterator[str]:
+    """One at a time: a stream over the whole text would take four bytes for each character."""
+    return (line[1] + "\n" for line in LINE.finditer(text))
+
+
+def _table(
+    separator: str,
+    header: list[str],
+    names: list[str],
+    only: Collection[str] | None,
+    rows: Iterable[tuple[int, list[str]]],
+) -> Table:
+    if any(header[MOST_COLUMNS:]):
+        raise InputError("too_large", f"a table may have {MOST_COLUMNS} columns at most")
     if twice := [name for name in names if name and names.count(name) > 1]:
         raise InputError("bad_table", f"the header names {twice[0]} twice")
+    places = [at for at, name in enumerate(names) if name and (only is None or name in only)]
     width, last = len(names), 0
     kept, lines, overflowing = [], [], []
     for line, row in rows:
-        cells = [cell.strip() for cell in row]
         if line > last + 1 and any("\n" in cell and cell.count(separator) >= width - 1 for cell in row):
             raise InputError("bad_table", f"a quotation mark that is never closed swallows the rows up to line {line}")
         last = line
-        if any(cells) and row != header:
-            if len(cells) != width:
-                overflowing += [line] * any(cells[width:])
-                cells = (cells + [""] * width)[:width]
-            kept.append(cells)
+        if "".join(row).strip() and row != header:
+            if len(row) > width and "".join(row[width:]).strip():
+                overflowing.append(line)
+            kept.append([row[at].strip() if at < len(row) else "" for at in places])
             lines.append(line)
-    columns = {name: [cells[at] for cells in kept] for at, name in enumerate(names) if name}
-    return Table(separator, [h.strip() for h, name in zip(header, names) if name], columns, lines, overflowing)
+    columns = {names[at]: [cells[number] for cells in kept] for number, at in enumerate(places)}
+    return Table(separator, [header[at].strip() for at in places], columns, lines, overflowing)
 
 
 def table_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -147,7 +162,7 @@ def table_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    path.write_text(table_text(header, rows), encoding="utf-8", newline="")
+    write_file(path, table_text(header, rows).encode())
 
 
 def unguarded(cell: str) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmsign.formats.profile import RadarProfile
+from mmsign.formats.signature import MAX_RANGE_BINS
 
 SUB_SIGNALS = 4
 """The paper's M."""
@@ -75,7 +76,9 @@ def range_plan(profile: RadarProfile) -> RangePlan:
         profile,
         fft_size,
         bin_m,
-        bins=min(max(int(FARTHEST_HAND_M / bin_m) + gate_half + 2, 2 * gate_half + 2), fft_size // 2 + 8, 64),
+        bins=min(
+            max(int(FARTHEST_HAND_M / bin_m) + gate_half + 2, 2 * gate_half + 2), fft_size // 2 + 8, MAX_RANGE_BINS
+        ),
         first_peak_bin=max(math.ceil(NEAREST_HAND_M / bin_m), 1),
         gate_half=gate_half,
         offsets=offsets,

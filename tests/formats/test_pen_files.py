@@ -1,8 +1,11 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from support import pen, refused
 
 from mmsign.formats import PenTrace, read_dataset, read_recording, write_pen
+from mmsign.formats.pen import MAX_PEN_POINTS
 from mmsign.formats.pen_files import parse_pen
 from mmsign.formats.tables import table_text
 from mmsign.operators import derive
@@ -83,3 +86,30 @@ def test_a_date_is_read_unless_it_is_ambiguous_and_an_open_quote_is_named(tmp_pa
         manifest.write_text(f"path,signer,label,date\n{rows}\n")
         with refused(code):
             read_dataset(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("head", "row", "tail"),
+    [
+        (b"t,x,y\n", b"0.123456,1234.5678,2345.6789\n", b""),
+        (b"t;x;y\r", b"1;2;3\r", b""),
+        (b"t,x,y\n", b"\n", b""),
+        (b"t,x,y\n", b",", b""),
+        (b"99999999\n", b"1 2 3 1\n", b""),
+        (b"[", b'{"t":0.123456,"x":1234.5678,"y":2345.6789},', b"{}]"),
+        (b'{"t":[', b"1,", b"1]}"),
+    ],
+)
+def test_a_file_of_too_many_points_is_refused_before_it_is_parsed(head, row, tail):
+    data = head + row * ((30 << 20) // len(row)) + tail
+    tracemalloc.start()
+    with refused("too_large"):
+        parse_pen(data)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < len(data) / 10
+
+
+def test_the_most_points_allowed_are_read():
+    rows = "".join(f"{n / 2000},{n % 97},{n % 89}\r\n\r\n" for n in range(MAX_PEN_POINTS))
+    assert len(parse_pen(f"Taken at 2000 Hz\nt,x,y\n{rows}".encode()).t) == MAX_PEN_POINTS

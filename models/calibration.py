@@ -60,7 +60,7 @@ def check_rate(false_accept_rate: float) -> None:
 
 def rate_is_measurable(forgeries_by_signer: Sequence[int], false_accept_rate: float) -> bool:
     return (
-        np.count_nonzero(forgeries_by_signer) >= FEWEST_FORGED_SIGNERS
+        sum(map(bool, forgeries_by_signer)) >= FEWEST_FORGED_SIGNERS
         and sum(forgeries_by_signer) * false_accept_rate >= FEWEST_EXPECTED_ACCEPTS
     )
 
@@ -102,20 +102,22 @@ def fit_calibration(
 
 
 def no_looser_than(new: Calibration, new_trials: Trials, old: Calibration, old_trials: Trials) -> Calibration:
-    """Raises a new model's thresholds until it accepts no more of the same trials than the old one does.
+    """Raises a new model's thresholds to where the old ones stand among the same trials' scores.
 
-    That holds for each kind of forgery. It also holds for all the signatures together, since a few forgeries say
-    little about a threshold that hardly any of them reach.
+    It then accepts no more of each kind of forgery. Nor does it accept more of all the signatures together, since a
+    few forgeries say little about a threshold that hardly any of them reach.
     """
     levels = []
     for level in new.levels:
         count, threshold = level.references, level.threshold
-        own = new_trials["references"] == count
-        scores, kinds = new.apply(new_trials["score"][own], count), new_trials["kind"][own]
-        was_accepted = old.apply(old_trials["score"][own], count) >= old.level(count).threshold
+        own, old_threshold = new_trials["references"] == count, old.level(count).threshold
+        now, before = new.apply(new_trials["score"][own], count), old.apply(old_trials["score"][own], count)
+        kinds = new_trials["kind"][own]
         for chosen in (kinds == SKILLED, kinds == IMITATIVE, kinds != RANDOM):
-            if len(refused := np.sort(scores[chosen])[: np.count_nonzero(~was_accepted[chosen])]):
-                threshold = max(threshold, float(np.nextafter(refused[-1], np.inf)))
+            if chosen.any():
+                ranked_before = np.sort(before[chosen])
+                shift = np.interp(old_threshold, ranked_before, np.sort(now[chosen]) - ranked_before)
+                threshold = max(threshold, old_threshold + float(shift))
         levels.append(replace(level, threshold=threshold))
     return replace(new, levels=tuple(levels))
 

@@ -6,6 +6,8 @@ from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING
 from zlib import crc32
 
+import numpy as np
+
 from mmsign.formats.dataset import Labels
 from mmsign.formats.errors import InputError
 from mmsign.formats.signature import Sensor
@@ -121,8 +123,9 @@ def finished(
     rate, recipe = chosen_rate(training.false_accept_rate, start), recipe_of(start)
     if start and not can_set_threshold(split, rate, start):
         # Refitted on a few forgeries, the default method's judge both rejects more and lets more through.
-        changed = {**start.verifier.weights, **weights}
-        verifier = make_verifier(training.method, sensor, changed) if training.total_steps else start.verifier
+        verifier = start.verifier
+        if not all(np.array_equal(values, verifier.weights[name]) for name, values in weights.items()):
+            verifier = make_verifier(training.method, sensor, verifier.weights | weights)
     elif training.method == "dtw":
         verifier = start.verifier if start else make_verifier("dtw", sensor, {})
     else:

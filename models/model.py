@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import threading
 import unicodedata
 from collections.abc import Sequence
@@ -18,6 +17,7 @@ from safetensors import SafetensorError
 
 from mmsign.formats.dataset import DEFAULT_TENANT
 from mmsign.formats.errors import InputError
+from mmsign.formats.files import make_folder, write_file
 from mmsign.formats.signature import Sensor
 from mmsign.models.calibration import Calibration, Level
 from mmsign.models.grouped import GroupedVerifier
@@ -78,7 +78,9 @@ class Model:
         """Release 0.1.0 marked a name as it was typed, so each spelling of it is looked for."""
         default = f"{DEFAULT_TENANT}/"
         names = (signer, default + signer, signer.removeprefix(default))
-        return any(signer_mark(unicodedata.normalize(form, name)) in self.seen for name in names for form in ("NFC", "NFD"))
+        return any(
+            signer_mark(unicodedata.normalize(form, name)) in self.seen for name in names for form in ("NFC", "NFD")
+        )
 
     def prepare(self, features: Features) -> Prepared:
         if features.sensor != self.sensor:
@@ -126,10 +128,8 @@ class Model:
         return safetensors.numpy.save(weights | {"checksum": _checksum(weights)})
 
     def save(self, path: Path) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        unfinished = path.with_name(f".{path.name}.{os.getpid()}")
-        unfinished.write_bytes(self.to_bytes())
-        unfinished.replace(path)
+        make_folder(path.parent)
+        write_file(path, self.to_bytes())
 
 
 def _checksum(arrays: Arrays) -> np.ndarray:

@@ -5,11 +5,11 @@ import pytest
 from support import pen, pen_signers, radar, refused
 
 from mmsign.formats import PenTrace, read_dataset
-from mmsign.models import model as model_files
-from mmsign.models.thresholds import recalibrated
+from mmsign.models.aligned import AlignedVerifier
 from mmsign.models.model import INSTALLED_FOLDER, Decision, installed_model, load_model, parse_model
 from mmsign.models.policy import fused, odd_one_out
 from mmsign.models.summary import summarise
+from mmsign.models.thresholds import recalibrated
 from mmsign.models.trials import GENUINE, SKILLED, Protocol, group_by_signer
 from mmsign.operators import Features, derive
 from mmsign.pipelines.evaluate import score_signers
@@ -57,12 +57,14 @@ def test_with_enough_forgeries_calibration_follows_the_rate():
     assert 0.1 < scored.accepted[scored.trials["kind"] == SKILLED].mean() <= 0.2
 
 
-def test_a_model_file_keeps_its_verdicts_and_is_refused_under_another_recipe(tmp_path, monkeypatch):
-    installed_model("pen").save(path := tmp_path / "model")
-    assert load_model(path).version == installed_model("pen").version
-    monkeypatch.setattr(model_files, "RECIPE", "r0")
-    with refused("other_recipe"):
-        parse_model(path.read_bytes())
+def test_a_model_file_keeps_its_version_and_its_recipe(tmp_path, earlier_recipe):
+    earlier_recipe.save(path := tmp_path / "model")
+    loaded = load_model(path)
+    assert loaded.version == earlier_recipe.version and loaded.recipe == "r0"
+    with refused("other_recipe", "recipe='r0'"):
+        loaded.prepare(derive(pen(0))[1])
+    with refused("newer_format"):
+        parse_model(replace(loaded, recipe="r999").to_bytes())
 
 
 def test_the_installed_models_are_small_and_from_generated_signers():
@@ -89,6 +91,13 @@ def test_the_odd_signature_is_named():
     assert odd_one_out([], own) is None
     assert odd_one_out([], [other[0], *own]) == 0
     assert odd_one_out(own[:2], [own[2], *other]) == 1
+
+
+def test_the_odd_one_among_many_is_named_at_a_linear_cost(monkeypatch):
+    own, compared, compare = [derive(pen(number))[1] for number in range(49)], [], AlignedVerifier.compare
+    monkeypatch.setattr(AlignedVerifier, "compare", lambda *pair: compared.append(1) or compare(*pair))
+    assert odd_one_out([], own) is None and len(compared) < 3 * len(own)
+    assert odd_one_out([], [*own[:30], derive(pen(0, signer=1))[1], *own[30:]]) == 30
 
 
 def test_a_strong_score_from_one_sensor_cannot_carry_a_bad_one():

@@ -22,8 +22,6 @@ def events(store: Store, tenant: str, before: int | None = None, limit: int = PA
 
 def export(store: Store, tenant: str) -> Iterator[str]:
     """CSV, a page at a time. The mark at its start tells spreadsheets that it is UTF-8."""
-    with store.database.writing() as connection:
-        store.require_tenant(connection, tenant)
     header = list(Event.model_fields)
     yield "\ufeff" + table_text(header, [])
     page = events(store, tenant)

@@ -3,13 +3,13 @@
 import json
 import os
 import secrets
-import tempfile
-from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
+from mmsign.formats import files
 from mmsign.formats.errors import InputError
 
 KEYRING_VERSION = 1
@@ -40,13 +40,13 @@ class Keyring:
         self._path, self._deletions = folder / "keyring.json", folder / "deletions"
         self._keys: dict[str, str] = {}
 
-    def create_if_missing(self) -> None:
-        if not self._path.exists():
-            self._path.parent.mkdir(0o700, parents=True, exist_ok=True)
-            draft = self._draft({secrets.token_hex(8): secrets.token_hex(32)})
-            with suppress(FileExistsError):  # Of two first starts, one wins.
-                os.link(draft, self._path)
-            draft.unlink()
+    def exists(self) -> bool:
+        return self._path.exists()
+
+    def create(self) -> None:
+        """Like every change of the keys, this needs the database's lock, which holds on every node."""
+        self._path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        self._write({secrets.token_hex(8): secrets.token_hex(32)})
 
     def current(self) -> str:
         """Read afresh, so that a rotation holds at once on every replica."""
@@ -60,13 +60,14 @@ class Keyring:
         return bytes.fromhex(self._keys[name])
 
     def add_key(self) -> None:
-        self._draft(self._read() | {secrets.token_hex(8): secrets.token_hex(32)}).replace(self._path)
+        self._write(self._read() | {secrets.token_hex(8): secrets.token_hex(32)})
 
     def keep_only(self, names: set[str]) -> None:
-        self._draft({name: key for name, key in self._read().items() if name in names}).replace(self._path)
+        self._write({name: key for name, key in self._read().items() if name in names})
 
     def note_deletion(self, *ids: str) -> None:
-        with self._deletions.open("a") as file:
+        self._read()  # Noted in a folder that is not this store's, a deletion would be undone by a restore.
+        with open(self._deletions, "a", opener=partial(os.open, mode=0o600)) as file:
             file.write("".join(f"{one}\n" for one in ids))
             file.flush()
             os.fsync(file.fileno())
@@ -85,9 +86,7 @@ class Keyring:
             raise InputError("no_keyring", message) from error
         return self._keys
 
-    def _draft(self, keys: dict[str, str]) -> Path:
-        with tempfile.NamedTemporaryFile("w", dir=self._path.parent, delete=False) as file:
-            json.dump({"version": KEYRING_VERSION, "keys": keys}, file)
-            file.flush()
-            os.fsync(file.fileno())
-        return Path(file.name)
+    def _write(self, keys: dict[str, str]) -> None:
+        with files.draft_in(self._path.parent) as draft:
+            draft.write(json.dumps({"version": KEYRING_VERSION, "keys": keys}).encode())
+            files.publish(draft, self._path)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from sqlalchemy import func, select
 
-from mmsign.formats.dataset import Labels
+from mmsign.formats.dataset import Labels, normal_name
 from mmsign.formats.signature import Sensor
 from mmsign.operators.features import Features, derive
 from mmsign.serving.dossier import Dossier
@@ -19,6 +19,14 @@ def list_signers(store: Store, tenant: str, after: str = "", limit: int | None =
     query = query.where(signers.c.name > checked_name(after, "signer")) if after else query
     with store.database.reading() as connection:
         return [SignerRow(**row._asdict()) for row in connection.execute(query.order_by(signers.c.name).limit(limit))]
+
+
+def namesakes(store: Store, name: str) -> list[tuple[str, str]]:
+    """The tenant and name of everyone whose name is this one, or differs only in case."""
+    name = normal_name(name)
+    query = select(*signers.c["tenant", "name"]).where(func.lower(signers.c.name) == func.lower(name))
+    with store.database.reading() as connection:
+        return [(row.tenant, row.name) for row in connection.execute(query)]
 
 
 def describe_signer(store: Store, tenant: str, name: str) -> Signer:

@@ -17,6 +17,7 @@ from mmsign.serving.database import Database
 from mmsign.serving.keyring import Keyring
 
 LONGEST_NAME = 128
+NEW_TENANT_LOCK = 0x6D6D7374
 
 
 @dataclass(frozen=True)
@@ -29,35 +30,57 @@ class Place:
         home = os.environ.get("MMSIGN_HOME") or platformdirs.user_data_dir("mmsign", appauthor=False)
         return Place(Path(home).absolute(), os.environ.get("MMSIGN_DATABASE_URL", ""))
 
+    @property
+    def is_sqlite(self) -> bool:
+        return not self.database_url or self.database_url.startswith("sqlite")
+
+    def __str__(self) -> str:
+        """A database's URL may hold a password, so it is never shown."""
+        return "the database of MMSIGN_DATABASE_URL" if self.database_url else str(self.home)
+
 
 class Store:
-    def __init__(self, place: Place | None = None) -> None:
+    def __init__(self, place: Place | None = None, *, create: bool = True) -> None:
+        """Without `create`, a mistyped place is an error instead of a new, empty store."""
         self.place = place = place or Place.from_environment()
-        place.home.mkdir(0o700, parents=True, exist_ok=True)
-        if not place.database_url and not (place.home / "store.db").exists():
-            (place.home / "store.db").touch(0o600)
-        self.database = Database(place.database_url or sqlite_url(place.home / "store.db"))
+        file = place.home / "store.db"
+        if create:
+            place.home.mkdir(0o700, parents=True, exist_ok=True)
+        if not place.database_url and not file.exists():
+            if not create:
+                raise InputError("no_store", f"there is no signer store in {place.home}; check MMSIGN_HOME")
+            file.touch(0o600)
+        self.database = Database(place.database_url or sqlite_url(file), create=create)
         self.keyring = Keyring(place.home / "keys")
-        with self.database.reading() as connection:
-            # A new keyring beside old signers would only hide that theirs is missing.
-            if not connection.scalar(select(tables.signers.c.id).limit(1)):
-                self.keyring.create_if_missing()
+        if create and not self.keyring.exists():
+            with self.database.writing(alone=True) as connection:  # Of two first starts, one makes it.
+                # A new keyring beside old signers would only hide that theirs is missing.
+                if not self.keyring.exists() and not connection.scalar(select(tables.signers.c.id).limit(1)):
+                    self.keyring.create()
 
     def insert_if_absent(self, connection: Connection, table: Any, **values: Any) -> None:
         dialect = import_module(f"sqlalchemy.dialects.{connection.dialect.name}")
         connection.execute(dialect.insert(table).on_conflict_do_nothing(), values)
 
+    def has_tenant(self, connection: Connection, tenant: str) -> bool:
+        return connection.scalar(select(tables.tenants.c.name).where(tables.tenants.c.name == tenant)) is not None
+
     def require_tenant(self, connection: Connection, tenant: str) -> None:
         """A mistyped name must not become a new tenant, and leave the real one as it was."""
         if tenant == DEFAULT_TENANT:
             self.ensure_tenant(connection, tenant)
-        elif not connection.scalar(select(tables.tenants.c.name).where(tables.tenants.c.name == tenant)):
+        elif not self.has_tenant(connection, tenant):
             raise InputError("not_found", f"there is no tenant {tenant}; its first key or enrolment makes it")
 
     def ensure_tenant(self, connection: Connection, tenant: str) -> None:
-        self.insert_if_absent(
-            connection, tables.tenants, name=checked_name(tenant, "tenant"), follow_drift=False, threshold_shift=0
-        )
+        if self.has_tenant(connection, tenant := checked_name(tenant, "tenant")):
+            return
+        if not self.database.is_sqlite:  # Else two spellings could be made at once, each unseen by the other.
+            connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({NEW_TENANT_LOCK})")
+        for name in (DEFAULT_TENANT, *connection.scalars(select(tables.tenants.c.name))):
+            if name != tenant != DEFAULT_TENANT and name.casefold() == tenant.casefold():
+                raise InputError("similar_tenant", f"{tenant} differs from the tenant {name} only in case; use {name}")
+        self.insert_if_absent(connection, tables.tenants, name=tenant, follow_drift=False, threshold_shift=0)
 
 
 def sqlite_url(path: Path) -> str:

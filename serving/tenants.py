@@ -23,6 +23,11 @@ def describe_tenant(store: Store, name: str) -> Tenant:
     return Tenant(**row._asdict() | versions)
 
 
+def tenant_exists(store: Store, name: str) -> bool:
+    with store.database.reading() as connection:
+        return store.has_tenant(connection, name)
+
+
 def change_tenant(store: Store, caller: Caller, changes: TenantChanges) -> Tenant:
     with store.database.writing() as connection:
         store.require_tenant(connection, caller.tenant)

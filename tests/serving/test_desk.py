@@ -3,47 +3,23 @@
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import func, select
+from desks import BANK, BIOMETRIC, NOTARY, counts, enrol, verify
+from sqlalchemy import select
 from support import disguised, pen, radar, refused
 
 from mmsign.formats import PenTrace
 from mmsign.models.model import installed_model
-from mmsign.serving import access, audit, dossier, signers, tables, tenants, upkeep
+from mmsign.serving import access, audit, dossier, signers, tables, tenants
 from mmsign.serving.adaptation import adapt_tenant
-from mmsign.serving.attempts import Attempt
 from mmsign.serving.desk import Desk
 from mmsign.serving.schemas import TenantChanges
 from mmsign.serving.store import Place, Store
-
-BANK, NOTARY = map(access.local_caller, ("bank", "notary"))
-BIOMETRIC = (tables.references, tables.templates, tables.history, tables.answers)
-
-
-def enrol(desk, *recordings, caller=BANK, name="A", key=None):
-    return desk.enrol(
-        caller, name, [(Attempt.of(f"file {n}", one), "genuine") for n, one in enumerate(recordings)], key
-    )
-
-
-def verify(desk, *recordings, caller=BANK, name="A", key=None):
-    return desk.verify(caller, name, lambda: [Attempt.of("file", one) for one in recordings], key)
-
-
-def counts(store):
-    with store.database.reading() as connection:
-        return [connection.scalar(select(func.count()).select_from(table)) for table in BIOMETRIC]
-
-
-@pytest.fixture
-def desk(store):
-    enrol(desk := Desk(store), *map(pen, range(5)))
-    return desk
 
 
 def test_the_migrations_make_the_tables_that_the_code_uses(store):
@@ -146,9 +122,28 @@ def test_a_model_adapts_to_a_tenants_signers(home):
     for signer in range(6):
         enrol(desk, *(pen(number, signer) for number in range(4)), name=str(signer))
     model = adapt_tenant(desk.store, BANK, "pen")
-    assert model.version != installed_model("pen").version
+    assert model.version != installed_model("pen").version and "6 signers" in model.calibration.basis
     assert (verdict := verify(desk, pen(6), name="0")).accepted and verdict.model_version == model.version
     assert not verify(desk, pen(0, label="skilled"), name="0").accepted
+
+
+def test_a_tenant_keeps_its_model_when_the_recipe_changes(desk, earlier_recipe):
+    tenants.publish(desk.store, BANK, earlier_recipe)
+    tenants.change_tenant(desk.store, BANK, TenantChanges(follow_drift=True))
+    assert (verdict := verify(desk, pen(6))).accepted and verdict.model_version == earlier_recipe.version
+    assert not verify(desk, pen(0, label="skilled")).accepted
+
+
+def test_no_other_model_stands_in_for_one_that_cannot_be_used(desk):
+    tenants.publish(desk.store, BANK, replace(installed_model("pen"), recipe="r999"))
+    with refused("unavailable", "upgrade mmsign"):
+        verify(desk, pen(6))
+
+
+def test_a_tenant_that_differs_only_in_case_is_refused(desk):
+    for name in ("Bank", "DEFAULT"):
+        with refused("similar_tenant", name.lower()):
+            enrol(desk, pen(0), caller=access.local_caller(name))
 
 
 def test_drift_is_followed_only_where_asked_and_can_be_undone(desk):
@@ -185,29 +180,6 @@ def test_sealed_data_opens_for_no_other_signer(desk):
         verify(Desk(desk.store), pen(1, signer=1))
 
 
-def test_a_restore_brings_back_nothing_that_was_deleted_or_revoked(desk, tmp_path):
-    store, key = desk.store, access.create_key(desk.store, BANK, "admin")
-    enrol(desk, pen(0, signer=1), name="B")
-    upkeep.back_up(store, tmp_path / "backup")
-    signers.delete_signer(store, BANK, "B")
-    access.revoke_key(store, BANK, access.authenticate(store, key).id)
-    signers.remove_reference(store, BANK, "A", signers.describe_signer(store, "bank", "A").references[0].id)
-    with refused("exists", "--replace"):
-        upkeep.restore(store, tmp_path / "backup")
-    upkeep.restore(store, tmp_path / "backup", replace=True)
-    assert [(row.id, row.references) for row in signers.list_signers(store, "bank")] == [("A", 4)]
-    assert verify(desk, pen(6)).accepted
-    with refused("bad_key"):
-        access.authenticate(store, key)
-
-
-def test_the_master_key_rotates_under_a_running_desk(desk):
-    before = desk.store.keyring.current()
-    assert upkeep.rotate_key(Store(desk.store.place), drop_old=True) == 1
-    assert before not in (desk.store.place.home / "keys/keyring.json").read_text()
-    assert verify(desk, pen(6)).accepted
-
-
 def test_a_deleted_signer_leaves_no_bytes_in_the_files(home):
     enrol(desk := Desk(Store(Place(home))), *map(pen, range(3)))
     with desk.store.database.reading() as connection:
@@ -235,11 +207,3 @@ def test_removing_an_enrolled_reference_takes_the_drifted_ones_with_it(desk):
     assert verify(desk, pen(6)).accepted and counts(desk.store)[0] == 6
     first = signers.describe_signer(desk.store, "bank", "A").references[0]
     assert len(signers.remove_reference(desk.store, BANK, "A", first.id).references) == 4
-
-
-def test_a_restore_keeps_the_newer_trail_and_what_was_seen(desk, tmp_path):
-    upkeep.back_up(desk.store, tmp_path / "backup")
-    assert verify(desk, pen(6)).accepted
-    upkeep.restore(desk.store, tmp_path / "backup", replace=True)
-    assert [event.action for event in audit.events(desk.store, "bank", limit=3)] == ["restore", "verify", "enrol"]
-    assert verify(desk, pen(6)).reason == "replay"

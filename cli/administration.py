@@ -1,5 +1,8 @@
 """Commands on the local store: keys, signers, models, settings and upkeep."""
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -21,11 +24,37 @@ app.add_typer(models, name="models", help="Publish and roll back a tenant's mode
 app.add_typer(store, name="store", help="Back up, restore and re-key the store, and export its audit trail.")
 
 
-def _opened(tenant: str) -> tuple["Store", "Caller"]:
+def open_store(tenant: str, *, may_be_new: bool = False) -> tuple["Store", "Caller"]:
+    """A mistyped home or tenant is an error. Only the default tenant's settings can come before any store."""
+    from mmsign.formats.dataset import DEFAULT_TENANT
+    from mmsign.formats.errors import InputError
     from mmsign.serving.access import local_caller
     from mmsign.serving.store import Store
+    from mmsign.serving.tenants import describe_tenant
 
-    return Store(), local_caller(tenant)
+    caller = local_caller(tenant)
+    try:
+        opened = Store(create=False)
+    except InputError as error:
+        if not (error.code == "no_store" and may_be_new and caller.tenant == DEFAULT_TENANT):
+            raise
+        opened = Store()
+        print(f"mmsign: made a new signer store in {opened.place}", file=sys.stderr)
+    if caller.tenant != DEFAULT_TENANT:
+        describe_tenant(opened, caller.tenant)
+    return opened, caller
+
+
+@contextmanager
+def announcing_new_tenant(opened: "Store", tenant: str) -> Iterator[None]:
+    """Says so if the tenant comes to be meanwhile, as its name or MMSIGN_HOME may have been mistyped."""
+    from mmsign.formats.dataset import DEFAULT_TENANT
+    from mmsign.serving.tenants import tenant_exists
+
+    is_new = tenant != DEFAULT_TENANT and not tenant_exists(opened, tenant)
+    yield
+    if is_new:
+        print(f"mmsign: made the new tenant {tenant} in {opened.place}", file=sys.stderr)
 
 
 @keys.command("create")
@@ -34,10 +63,13 @@ def create_key(
     role: Annotated[Literal["station", "admin"], Option()] = "station",
     name: Annotated[str, Option(help="Such as the desk that will use it.")] = "",
 ) -> None:
-    """Print a new key. It cannot be shown again."""
+    """Print a new key. It cannot be shown again. A tenant's first key makes the tenant."""
     from mmsign.serving import access
+    from mmsign.serving.store import Store
 
-    print(access.create_key(*_opened(tenant), role, name))
+    caller, opened = access.local_caller(tenant), Store()
+    with announcing_new_tenant(opened, caller.tenant):
+        print(access.create_key(opened, caller, role, name))
 
 
 @keys.command("list")
@@ -45,9 +77,8 @@ def list_keys(tenant: str) -> None:
     """List a tenant's keys."""
     from mmsign.serving import access, schemas
 
-    print_table(
-        list(schemas.Key.model_fields), (dict(key).values() for key in access.list_keys(_opened(tenant)[0], tenant))
-    )
+    opened, caller = open_store(tenant)
+    print_table(list(schemas.Key.model_fields), (dict(key).values() for key in access.list_keys(opened, caller.tenant)))
 
 
 @keys.command("revoke")
@@ -55,7 +86,7 @@ def revoke_key(tenant: str, key: Annotated[str, Argument(help="The key, or its i
     """Revoke a key, at once on every replica."""
     from mmsign.serving import access
 
-    access.revoke_key(*_opened(tenant), key.removeprefix("mms_").partition("_")[0])
+    access.revoke_key(*open_store(tenant), key.removeprefix("mms_").partition("_")[0])
 
 
 @signers.command("list")
@@ -63,8 +94,9 @@ def list_signers(tenant: Tenant = "default") -> None:
     """List a tenant's signers."""
     from mmsign.serving.signers import list_signers
 
+    opened, caller = open_store(tenant)
     print_table(
-        ("signer", "enrolled", "references"), (dict(row).values() for row in list_signers(_opened(tenant)[0], tenant))
+        ("signer", "enrolled", "references"), (dict(row).values() for row in list_signers(opened, caller.tenant))
     )
 
 
@@ -74,7 +106,8 @@ def show_signer(signer: str, tenant: Tenant = "default") -> None:
     from mmsign.serving.schemas import Reference
     from mmsign.serving.signers import describe_signer
 
-    found = describe_signer(_opened(tenant)[0], tenant, signer)
+    opened, caller = open_store(tenant)
+    found = describe_signer(opened, caller.tenant, signer)
     print_table(list(Reference.model_fields), (dict(one).values() for one in found.references))
     print_fields({"failures in a row": found.failures, "delayed until": found.delayed_until})
 
@@ -89,9 +122,9 @@ def delete_signer(
     from mmsign.serving import signers as held
 
     if reference is None:
-        held.delete_signer(*_opened(tenant), signer)
+        held.delete_signer(*open_store(tenant), signer)
     else:
-        held.remove_reference(*_opened(tenant), signer, reference)
+        held.remove_reference(*open_store(tenant), signer, reference)
 
 
 @signers.command("lift-delay")
@@ -99,7 +132,7 @@ def lift_delay(signer: str, tenant: Tenant = "default") -> None:
     """Let a signer who failed five times try again now."""
     from mmsign.serving import signers as held
 
-    held.lift_delay(*_opened(tenant), signer)
+    held.lift_delay(*open_store(tenant), signer)
 
 
 @models.command()
@@ -108,7 +141,7 @@ def publish(model: Path, tenant: Tenant = "default") -> None:
     from mmsign.models.model import load_model
     from mmsign.serving import tenants
 
-    print_fields(dict(tenants.publish(*_opened(tenant), load_model(model))))
+    print_fields(dict(tenants.publish(*open_store(tenant, may_be_new=True), load_model(model))))
 
 
 @models.command()
@@ -116,7 +149,7 @@ def rollback(sensor: Literal["pen", "radar"], tenant: Tenant = "default") -> Non
     """Go back to the tenant's previous model."""
     from mmsign.serving import tenants
 
-    print_fields(dict(tenants.roll_back(*_opened(tenant), sensor)))
+    print_fields(dict(tenants.roll_back(*open_store(tenant), sensor)))
 
 
 @models.command("build-installed")
@@ -138,7 +171,7 @@ def tenant_settings(
     from mmsign.serving import schemas, tenants
 
     changes = schemas.TenantChanges(follow_drift=follow_drift, threshold_shift=threshold_shift)
-    print_fields(dict(tenants.change_tenant(*_opened(tenant), changes)))
+    print_fields(dict(tenants.change_tenant(*open_store(tenant, may_be_new=True), changes)))
 
 
 @store.command()
@@ -146,19 +179,19 @@ def backup(file: Path) -> None:
     """Copy the store, also while it serves. The keys folder is not included: mirror it apart."""
     from mmsign.serving import upkeep
 
-    upkeep.back_up(_opened("default")[0], file)
+    upkeep.back_up(open_store("default")[0], file)
 
 
 @store.command()
 def restore(
-    file: Path, replace: Annotated[bool, Option("--replace", help="Discard what the store holds.")] = False
+    file: Path,
+    replace: Annotated[bool, Option("--replace", help="Discard the signers and keys that are newer.")] = False,
 ) -> None:
-    """Restore a backup. With an up-to-date keys folder, what was deleted since stays deleted."""
-    from mmsign.serving import upkeep
+    """Restore a backup. Deletions, delays, stricter settings and the audit trail stay as they are."""
+    from mmsign.serving.restore import restore
+    from mmsign.serving.store import Store
 
-    upkeep.restore(opened := _opened("default")[0], file, replace=replace)
-    listed = len(opened.keyring.deletions())
-    print(f"restored, without the {listed} deletions in keys/deletions; redo any that came after that file was copied")
+    print("restored", *restore(Store(), file, replace=replace), sep="\n")
 
 
 @store.command("rotate-key")
@@ -168,13 +201,17 @@ def rotate_key(
     """Put every signer under a new master key."""
     from mmsign.serving import upkeep
 
-    print(f"{upkeep.rotate_key(_opened('default')[0], drop_old=drop_old):,} signers are under the new key")
+    print(f"{upkeep.rotate_key(open_store('default')[0], drop_old=drop_old):,} signers are under the new key")
 
 
 @store.command("audit")
 def export_audit(file: Path, tenant: Tenant = "default") -> None:
     """Write a tenant's audit trail as CSV."""
+    from mmsign.formats.files import written
     from mmsign.serving import audit
+    from mmsign.serving.tenants import describe_tenant
 
-    with file.open("w", encoding="utf-8", newline="") as out:
-        out.writelines(audit.export(_opened(tenant)[0], tenant))
+    opened, caller = open_store(tenant)
+    describe_tenant(opened, caller.tenant)  # The default one too: leaving out --tenant must not empty the export.
+    with written(file) as out:
+        out.writelines(page.encode() for page in audit.export(opened, caller.tenant))

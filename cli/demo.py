@@ -1,7 +1,6 @@
 """The whole job once, on generated signers."""
 
 import socket
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -26,9 +25,11 @@ def demo(
     steps: Annotated[int, typer.Option(min=1, help="Of MAML.")] = 320,
 ) -> None:
     """Run the whole path: captures, archive, features, training, and verdicts over HTTP."""
+    from mmsign.pipelines.scratch import scratch_folder
+
     out.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory() as scratch, progress() as advance:
-        rows = _run(Path(scratch), out, signers, steps, advance)
+    with scratch_folder() as scratch, progress() as advance:
+        rows = _run(scratch, out, signers, steps, advance)
     print("\nA new signer, enrolled from five simulated radar captures and judged over HTTP:")
     print_table(("model", "signature", "verdict", "score", "threshold"), rows)
     print("\nThis signer was chosen for a steady hand. The report has the error rates of ten others.")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
+from mmsign.cli.administration import announcing_new_tenant
 from mmsign.cli.display import print_fields
 from mmsign.cli.options import Authority, Config, Json, Key, Layout, Tenant, Url
 
@@ -73,7 +74,9 @@ def enroll(
         from mmsign.serving.desk import Desk
 
         offered = [(Attempt.of(*one), label) for label, named in recordings.items() for one in named]
-        enrolled = Desk().enrol(local_caller(tenant), signer, offered)
+        caller, desk = local_caller(tenant), Desk()
+        with announcing_new_tenant(desk.store, caller.tenant):
+            enrolled = desk.enrol(caller, signer, offered)
     print(f"{enrolled.id} has {len(enrolled.references)} reference{'s' * (len(enrolled.references) > 1)}")
 
 
@@ -101,8 +104,11 @@ def verify(
         from mmsign.serving.access import local_caller
         from mmsign.serving.attempts import Attempt
         from mmsign.serving.desk import Desk
+        from mmsign.serving.store import Store
 
-        verdict = Desk().verify(local_caller(tenant), signer, lambda: [Attempt.of(*one) for one in named])
+        verdict = Desk(Store(create=False)).verify(
+            local_caller(tenant), signer, lambda: [Attempt.of(*one) for one in named]
+        )
     print(verdict.model_dump_json(exclude_none=True) if as_json else verdict_text(verdict))
     raise typer.Exit(exit_status(verdict))
 

@@ -1,5 +1,6 @@
 """Progress and results on the terminal. Progress goes to standard error, and leaves the output clean."""
 
+import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,6 +13,13 @@ if TYPE_CHECKING:
 
 SOME_SET_ASIDE = 1
 LISTED = 20
+
+
+class Notices(logging.Handler):
+    """Prints the library's notices to the standard error of the moment, which keeps them above any progress bars."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(f"mmsign: {record.getMessage()}", file=sys.stderr)
 
 
 @contextmanager
@@ -58,6 +66,7 @@ def print_fields(fields: dict[str, Any]) -> None:
 def finish(outcome: "Outcome", verb: str) -> None:
     parts = [f"{outcome.done:,} {verb}"] + [f"{outcome.already:,} already there"] * bool(outcome.already)
     parts += [f"{outcome.replaced:,} replaced under corrected labels or settings"] * bool(outcome.replaced)
+    parts += [f"{outcome.erased:,} left out as erased"] * bool(outcome.erased)
     parts += [f"{outcome.poor:,} without a usable signature"] * bool(outcome.poor)
     print(", ".join(parts + [f"{len(outcome.set_aside):,} set aside"] * bool(outcome.set_aside)))
     for fault in outcome.set_aside[:LISTED]:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 from typer import Argument, Option
 
+from mmsign.cli.administration import open_store
 from mmsign.cli.display import print_table, progress
 from mmsign.cli.options import Address, Device, Features, ModelName, Rate, Tenant, WhichSensor
 
@@ -44,6 +45,7 @@ def train(
     address: Address = None,
 ) -> None:
     """Train and calibrate a model. After an interruption, the same command resumes."""
+    from mmsign.formats.files import make_folder
     from mmsign.models.model import load_model
     from mmsign.models.training import Training
     from mmsign.pipelines import train as trainer
@@ -55,7 +57,7 @@ def train(
     kinds = tuple(augment.replace("none", "").replace(",", " ").split())
     training = Training(method, steps, seed, False, false_accept_rate, variant, kinds, random_tasks, tasks)
     samples, before = Samples(features, sensor), load_model(start) if start else None
-    model.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(model.parent)
     with progress() as advance:
         trained = trainer.train(
             samples,
@@ -95,9 +97,9 @@ def calibrate(
     samples = Samples(features, choice.loaded.sensor if choice.loaded else sensor)
     start = choice(samples.sensor)
     if publish:
-        from mmsign.serving import access, store, tenants
+        from mmsign.serving import tenants
 
-        opened, caller = store.Store(), access.local_caller(publish)
+        opened, caller = open_store(publish, may_be_new=True)
         if model is None:
             start = tenants.served_model(opened, caller.tenant, samples.sensor) or start
     refitted = recalibrated(start, samples.signers(recipe=start.recipe), false_accept_rate)
@@ -115,12 +117,10 @@ def adapt(
     steps: Steps = None,
 ) -> None:
     """Adapt a tenant's model to its enrolled signers, and publish it."""
-    from mmsign.serving.access import local_caller
     from mmsign.serving.adaptation import adapt_tenant
-    from mmsign.serving.store import Store
 
     with progress() as advance:
-        model = adapt_tenant(Store(), local_caller(tenant), sensor, steps, advance)
+        model = adapt_tenant(*open_store(tenant), sensor, steps, advance)
     print_calibration(model)
     print(f"published to {tenant}; `mmsign models rollback {sensor} --tenant {tenant}` undoes it")
 

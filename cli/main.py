@@ -1,5 +1,6 @@
 """The `mmsign` command. Each command imports what it needs only when it runs, so that starting stays quick."""
 
+import logging
 import os
 import signal
 import sys
@@ -8,6 +9,7 @@ import traceback
 import typer
 
 from mmsign.cli import administration, archives, demo, desk, learning, measuring, service
+from mmsign.cli.display import Notices
 
 COULD_NOT_TELL = 2
 
@@ -26,12 +28,13 @@ def main() -> None:
     # The matrices here are small, and waking threads for them costs more than it saves.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    logging.getLogger("mmsign").handlers = [Notices()]
     try:
         app()
     except Exception as error:  # Python's own status for a crash is 1, which would read as a verdict.
-        from mmsign.formats.errors import InputError
+        from mmsign.formats.errors import MmsignError
 
-        if isinstance(error, InputError):
+        if isinstance(error, MmsignError):
             print(f"mmsign: {error} [{error.code}]", file=sys.stderr)
         elif isinstance(error, OSError):
             print(f"mmsign: {error}", file=sys.stderr)

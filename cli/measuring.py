@@ -137,7 +137,7 @@ def rescore(
     from mmsign.serving import signers
     from mmsign.serving.store import Store
 
-    samples, store = Samples(features, sensor), Store() if enrolled else None
+    samples, store = Samples(features, sensor), Store(create=False) if enrolled else None
 
     def from_store(labels: "Labels", recipe: str) -> list[Any]:
         try:

@@ -3,6 +3,7 @@
 import sys
 import time
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -24,17 +25,17 @@ def serve(
     private_key: Pem = None,
     behind_proxy: Annotated[bool, Option("--behind-proxy", help="A proxy in front provides TLS.")] = False,
     replicas: Annotated[int, Option(min=1, help="The fewest. More start under load.")] = 1,
-    max_replicas: Annotated[int | None, Option(min=1, help="Default: one a core.")] = None,
+    max_replicas: Annotated[int | None, Option(min=1, help="Default: one a core, or 32 on a cluster.")] = None,
     address: Address = None,
 ) -> None:
     """Run the verification service and its console."""
     from mmsign.formats.dataset import DEFAULT_TENANT
     from mmsign.serving import access
     from mmsign.serving.server import Listening, serving
-    from mmsign.serving.store import Store
+    from mmsign.serving.store import Place
 
-    listening, store = Listening(host, port, certificate, private_key, behind_proxy), Store()
-    with serving(listening, store.place, replicas, max_replicas, address):
+    listening = Listening(host, port, certificate, private_key, behind_proxy)
+    with serving(listening, Place.from_environment(), replicas, max_replicas, address) as store:
         print(f"serving at {listening.url}; Ctrl-C stops it", flush=True)
         # A key is only ever shown to a person, never written to a log.
         if not access.has_keys(store) and sys.stdout.isatty():
@@ -68,6 +69,7 @@ def station(
 ) -> None:
     """Record signatures with a radar, and have the service judge them."""
     from mmsign.formats.capture import read_capture
+    from mmsign.formats.dataset import is_listed_as_simulated
     from mmsign.formats.errors import InputError
     from mmsign.serving.card import Card
     from mmsign.serving.card_player import played
@@ -83,10 +85,12 @@ def station(
         if replay:
             capture = read_capture(replay, config, layout)
             radar = Radar(stack.enter_context(played(capture)), capture.profile)
+            simulated = capture.simulated or is_listed_as_simulated(replay)
         else:
+            simulated = False
             radar = Radar.configured(Card(str(card)), str(config), layout, serial)
         client = stack.enter_context(Client(url, key, authority=authority))
-        taker = Station(client, radar, enroll, thin, keep, not replay, lambda news: print(news, file=sys.stderr))
+        taker = Station(client, radar, enroll, thin, keep, not replay, partial(print, file=sys.stderr), simulated)
         for name in [signer] if signer else filter(None, map(str.strip, sys.stdin)):
             try:
                 answer = taker.take(name)

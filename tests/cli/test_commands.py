@@ -1,36 +1,28 @@
 import ast
 import csv
 import json
+import os
 import subprocess
-import sys
+import time
 from pathlib import Path
 
 import pytest
 from support import MMSIGN, pen, plain_server, radar
 
-from mmsign.cli.main import main
 from mmsign.formats import write_capture, write_pen
+from mmsign.models import model
+from mmsign.pipelines import score
 from mmsign.serving.store import Store
 
 LAYERS = ["formats", "operators", "models", "pipelines", "serving", "cli"]
 
 
-@pytest.fixture
-def mmsign(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("signal.signal", lambda *_: None)
+@pytest.fixture(autouse=True)
+def pen_files(mmsign):
     for number in range(7):
         write_pen(Path(f"g{number}.csv"), pen(number))
     write_pen(Path("forged.csv"), pen(0, label="skilled"))
     Path("dot.csv").write_text("t,x,y\n0,1,1\n")
-
-    def run(line):
-        monkeypatch.setattr(sys, "argv", ["mmsign", *line.split()])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        return ended.value.code, "".join(capsys.readouterr())
-
-    return run
 
 
 def check_exit_statuses(mmsign, options=""):
@@ -56,7 +48,7 @@ def test_verify_on_the_local_store(mmsign):
 
 
 def test_verify_against_a_service(mmsign):
-    key = mmsign("keys create bank --role admin")[1].strip()
+    key = mmsign("keys create bank --role admin")[1].split()[0]
     with plain_server(Store()) as url:
         check_exit_statuses(mmsign, f"--url {url} --key {key}")
         assert mmsign(f"keys revoke bank {key}")[0] == 0
@@ -106,3 +98,61 @@ def test_a_folder_imports_only_those_above_it():
             ), path
             if any(module.split(".")[0] == "ray" for module in modules):
                 assert layer == "pipelines" or path.name in ("deployment.py", "server.py"), path
+
+
+def test_score_gives_the_same_when_threads_race_for_the_model(mmsign, monkeypatch):
+    for number in (0, 1, 2, 6):
+        write_capture(Path(f"r{number}.bin"), radar(number))
+    Path("trials.csv").write_text("references,questioned\nr0.bin|r1.bin|r2.bin,r6.bin\n")
+    mmsign("score trials.csv --out calm.csv")
+    load = model.load_model
+    monkeypatch.setattr(model, "load_model", lambda path: time.sleep(0.3) or load(path))
+    monkeypatch.setattr(score, "cores", lambda: 4)
+    model._load_installed.cache_clear()
+    mmsign("score trials.csv --out raced.csv")
+    assert Path("raced.csv").read_text() == Path("calm.csv").read_text() and ",true," in Path("calm.csv").read_text()
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "store backup b",
+        "store audit a.csv",
+        "store rotate-key",
+        "signers list",
+        "verify A g0.csv",
+        "tenant bank",
+        "adapt",
+    ],
+)
+def test_a_mistyped_home_is_named_and_makes_no_store(mmsign, home, line):
+    status, text = mmsign(line)
+    assert status == 2 and "MMSIGN_HOME" in text and not home.exists() and not Path("b").exists()
+
+
+def test_a_mistyped_tenant_is_named_and_costs_no_export(mmsign):
+    assert "made the new tenant bank" in mmsign("keys create bank")[1]
+    assert "tenant" not in mmsign("keys create bank")[1]
+    assert "made the new tenant notary" in mmsign("enroll A g0.csv --tenant notary")[1]
+    assert mmsign("store audit a.csv --tenant bank")[0] == 0
+    exported = Path("a.csv").read_bytes()
+    for line in ("store audit a.csv --tenant bnak", "store audit a.csv", "keys list bnak", "keys create Bank"):
+        assert mmsign(line)[0] == 2
+    assert Path("a.csv").read_bytes() == exported and exported.count(b"create key") == 2
+
+
+def test_what_is_written_is_its_owners_alone(mmsign, tmp_path):
+    Path("trials.csv").write_text("references,questioned\ng0.csv,g1.csv\n")
+    given = set(tmp_path.iterdir())
+    for line in ("enroll A g0.csv", "erase A", "store audit a.csv", "store backup b", "score trials.csv --out s.csv"):
+        assert mmsign(line)[0] == 0
+    assert mmsign("inspect g0.csv --plot p.png")[0] == mmsign("simulate g0.csv out --sensor pen")[0] == 0
+    assert not [path for path in set(tmp_path.rglob("*")) - given if path.stat().st_mode & 0o077]
+
+
+def test_it_works_where_neither_the_install_nor_a_home_can_be_written(mmsign):
+    # Not even root can make a folder under /dev/null, and numba is told to look only where a home would be.
+    nowhere = dict.fromkeys(("HOME", "XDG_CACHE_HOME"), "/dev/null/home")
+    environment = os.environ | nowhere | {"NUMBA_CACHE_LOCATOR_CLASSES": "UserWideCacheLocator"}
+    result = subprocess.run([*MMSIGN, "inspect", "g0.csv"], env=environment, capture_output=True, text=True)
+    assert result.returncode == 0 and "strokes" in result.stdout, result.stderr

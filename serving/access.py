@@ -13,7 +13,16 @@ from mmsign.serving.tables import audit, keys
 
 LOCAL = "local"
 """Who acts, in the audit trail, when the command line works on the store itself."""
-_BY_DIGEST = select(keys.c.id, keys.c.tenant, keys.c.role).where(keys.c.digest == bindparam("digest"), ~keys.c.revoked)
+BAD_KEY = "the key is missing, unknown or revoked"
+_BY_DIGEST = select(*keys.c["id", "tenant", "role", "revoked"]).where(keys.c.digest == bindparam("digest"))
+
+
+class RevokedKey(InputError):
+    """Its holder is told no more than for an unknown key."""
+
+    def __init__(self, caller: Caller) -> None:
+        super().__init__("bad_key", BAD_KEY)
+        self.caller = caller
 
 
 def local_caller(tenant: str) -> Caller:
@@ -35,8 +44,11 @@ def authenticate(store: Store, key: str) -> Caller:
     with store.database.reading() as connection:
         row = connection.execute(_BY_DIGEST, {"digest": _digest(key)}).first()
     if not row:
-        raise InputError("bad_key", "the key is missing, unknown or revoked")
-    return Caller(**row._asdict())
+        raise InputError("bad_key", BAD_KEY)
+    caller = Caller(id=row.id, tenant=row.tenant, role=row.role)
+    if row.revoked:
+        raise RevokedKey(caller)
+    return caller
 
 
 def revoke_key(store: Store, caller: Caller, key_id: str) -> None:

@@ -9,11 +9,11 @@ from sqlalchemy import text
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from mmsign.formats.errors import InputError
+from mmsign.formats.errors import MmsignError
 from mmsign.serving import signer_routes, stream_route, tenant_routes
 from mmsign.serving.desk import Desk
-from mmsign.serving.front import error_response
-from mmsign.serving.guards import Doorkeeper, TheDesk
+from mmsign.serving.errors import error_response, response_to
+from mmsign.serving.guards import Authentication, Doorkeeper, TheDesk
 from mmsign.serving.schemas import Error
 
 CONSOLE = {"/": ("console.html", "text/html"), "/console.js": ("console.js", "text/javascript")}
@@ -27,10 +27,11 @@ def build_api(desk: Desk) -> FastAPI:
     # The interactive pages are off, since they load their scripts from outside.
     app = FastAPI(title="mmsign", version="1", docs_url=None, redoc_url=None, redirect_slashes=False)
     app.state.desk, app.state.doorkeeper = desk, Doorkeeper(desk)
+    app.add_middleware(Authentication, doorkeeper=app.state.doorkeeper)
     errors: dict[int | str, dict[str, Any]] = {status: {"model": Error} for status in ("4XX", 422, 503)}
     for router in (signer_routes.router, tenant_routes.router, stream_route.router):
         app.include_router(router, responses=errors)
-    for kind in (InputError, RequestValidationError, HTTPException, ClientDisconnect, Exception):
+    for kind in (MmsignError, RequestValidationError, HTTPException, ClientDisconnect, Exception):
         app.add_exception_handler(kind, _answer_error)
     app.get("/healthz", tags=["service"])(health)
     for path in CONSOLE:
@@ -51,8 +52,8 @@ def _console(request: Request) -> Response:
 
 
 async def _answer_error(_request: Request, error: Exception) -> Response:
-    if isinstance(error, InputError):
-        return error_response(error.code, error.message, retry_after_s=getattr(error, "seconds", None))
+    if isinstance(error, MmsignError):
+        return response_to(error)
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
         return error_response("bad_request", f"{'.'.join(map(str, first['loc']))}: {first['msg']}")

@@ -1,5 +1,6 @@
 """A typed client of the service. It needs neither Ray nor torch."""
 
+import json
 import ssl
 import time
 import uuid
@@ -92,10 +93,10 @@ class Client:
                     return response.json()
                 if earlier_tries and response.status_code == 404 and method == "DELETE" and path.count("/") == 3:
                     return None  # The signer's deletion went through, and its answer was lost.
-                error, is_passing = _refusal(response), response.status_code >= 500
+                error, is_passing = refusal(response.status_code, response.content), response.is_server_error
             except (httpx.TransportError, httpx.InvalidURL, ValueError) as cause:
                 error, is_passing = ServiceError("unreachable", f"{self.url} cannot be reached ({cause})"), True
-            if pause is None or not (is_passing or error.code == "rate_limited"):
+            if pause is None or not (is_passing or error.code in ("rate_limited", "too_slow")):
                 raise error
             time.sleep(pause)
 
@@ -111,11 +112,11 @@ def _segment(name: str) -> str:
     return quote(name, safe="")
 
 
-def _refusal(response: httpx.Response) -> ServiceError:
+def refusal(status: int, body: bytes) -> ServiceError:
     try:
-        return ServiceError(**response.json()["error"])
+        return ServiceError(**json.loads(body)["error"])
     except (ValueError, KeyError, TypeError):
-        return ServiceError("unavailable", f"the service answered {response.status_code}")
+        return ServiceError("unavailable", f"the service answered {status}")
 
 
 def _files(signatures: Sequence[Given]) -> list[tuple[str, tuple[str, bytes]]]:

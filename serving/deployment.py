@@ -5,16 +5,19 @@ import gc
 import os
 from typing import Any
 
+import ray
 from fastapi import FastAPI
 from ray import serve
 from ray.serve._private import replica
 
+from mmsign.formats.errors import InputError
 from mmsign.models.model import Model
 from mmsign.pipelines.cluster import is_own_cluster
 from mmsign.serving.api import build_api
 from mmsign.serving.desk import Desk
-from mmsign.serving.front import MOST_STREAMS
-from mmsign.serving.store import Store
+from mmsign.serving.front import MOST_KEYLESS, MOST_REQUESTS, MOST_STREAMS
+from mmsign.serving.server import SQLITE_ON_CLUSTER
+from mmsign.serving.store import Place, Store
 from mmsign.serving.templates import MODELS_HELD
 from mmsign.serving.tenants import published_model
 from mmsign.serving.warm_up import warm_up
@@ -30,6 +33,8 @@ class Verifier:
             # Serve gives every replica a gRPC port on all interfaces, and has no setting for it.
             listen = replica.add_port_to_grpc_server
             replica.add_port_to_grpc_server = lambda server, address: listen(server, "127.0.0.1:0")
+        elif Place.from_environment().is_sqlite and sum(node["Alive"] for node in ray.nodes()) > 1:
+            raise InputError("needs_postgres", SQLITE_ON_CLUSTER)
         self._store, loop = Store(), asyncio.get_running_loop()
         self._desk = Desk(self._store, lambda name: asyncio.run_coroutine_threadsafe(self._model(name), loop).result())
         warm_up()
@@ -49,7 +54,8 @@ def application(arguments: dict[str, Any]) -> serve.Application:
     return serve.deployment(
         Verifier,
         name="mmsign",
-        max_ongoing_requests=MOST_STREAMS + 16,
+        # The proxy shares out the places. A lower limit here would be first come, first served.
+        max_ongoing_requests=MOST_REQUESTS + MOST_KEYLESS + MOST_STREAMS,
         autoscaling_config={
             "min_replicas": fewest,
             "max_replicas": max(int(arguments.get("max_replicas", os.cpu_count() or 1)), fewest),

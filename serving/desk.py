@@ -5,21 +5,23 @@ from collections.abc import Callable, Sequence
 from mmsign.models.model import Model
 from mmsign.serving import enrolment, verification
 from mmsign.serving.attempts import Attempt
-from mmsign.serving.errors import TryLater
+from mmsign.serving.refusals import Refusals
 from mmsign.serving.schemas import Caller, Signer, Verdict
-from mmsign.serving.store import Store, record
+from mmsign.serving.store import Store
 from mmsign.serving.templates import Templates
 
 
 class Desk:
     def __init__(self, store: Store | None = None, load_model: Callable[[str], Model] | None = None) -> None:
         self.store = store or Store()
+        self.refusals = Refusals(self.store)
         self._templates = Templates(self.store, load_model)
 
     def enrol(
         self, caller: Caller, name: str, offered: Sequence[tuple[Attempt, str]], key: str | None = None
     ) -> Signer:
-        return enrolment.enrol(self.store, self._templates, caller, name, offered, key)
+        with self.refusals.recorded(caller, "enrol", name):
+            return enrolment.enrol(self.store, self._templates, caller, name, offered, key)
 
     def verify(
         self,
@@ -29,9 +31,10 @@ class Desk:
         key: str | None = None,
         draw: bool = False,
     ) -> Verdict:
-        try:
+        with self.refusals.recorded(caller, "verify", name):
             return verification.verify(self.store, self._templates, caller, name, read, key, draw)
-        except TryLater:
-            with self.store.database.writing() as connection:
-                record(connection, caller.tenant, caller.id, "verify", signer=name, outcome="delayed")
-            raise
+
+    def admit(self, caller: Caller, name: str) -> None:
+        """Refuses a signer who is unknown or must wait, before they are asked to sign."""
+        with self.refusals.recorded(caller, "verify", name):
+            verification.admitted(self.store, caller, name)

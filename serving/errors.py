@@ -1,12 +1,15 @@
 """Refusals of the service, and the HTTP status of each kind."""
 
-from mmsign.formats.errors import InputError
+from starlette.responses import JSONResponse, Response
+
+from mmsign.formats.errors import InputError, MmsignError, Unavailable
 
 STATUS = {
     "bad_key": 401,
     "forbidden": 403,
     "unknown_signer": 404,
     "not_found": 404,
+    "too_slow": 408,
     "duplicate": 409,
     "no_references": 409,
     "key_reused": 409,
@@ -24,3 +27,23 @@ class TryLater(InputError):
     def __init__(self, code: str, message: str, seconds: int) -> None:
         super().__init__(code, message)
         self.seconds = seconds
+
+
+def error_document(code: str, message: str) -> dict[str, dict[str, str]]:
+    return {"error": {"code": code, "message": message}}
+
+
+def error_response(code: str, message: str, status: int | None = None, retry_after_s: int | None = None) -> Response:
+    status, headers = status or STATUS.get(code, 422), {}
+    if status == 401:
+        headers["WWW-Authenticate"] = "Bearer"
+    elif status == 408:
+        headers["Connection"] = "close"
+    elif status in (429, 503):
+        headers["Retry-After"] = str(retry_after_s or 1)
+    return JSONResponse(error_document(code, message), status, headers)
+
+
+def response_to(error: MmsignError) -> Response:
+    status = 503 if isinstance(error, Unavailable) else None
+    return error_response(error.code, error.message, status, error.seconds if isinstance(error, TryLater) else None)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mmsign.formats.errors import InputError
-from mmsign.pipelines.cluster import cores, is_own_cluster, ray_running
+from mmsign.pipelines.cluster import cores, is_local, is_own_cluster, ray_running
 from mmsign.serving.store import Place, Store
 
 SERVE_ENVIRONMENT = {
@@ -21,6 +21,11 @@ SERVE_ENVIRONMENT = {
     "RAY_SERVE_LOG_TO_STDERR": "0",
 }
 REQUEST_TIMEOUT_S = 600
+APPLICATION = "mmsign"
+MOST_ON_CLUSTER = 32
+SQLITE_ON_CLUSTER = (
+    "SQLite is corrupted when several machines share it; set MMSIGN_DATABASE_URL to a PostgreSQL database"
+)
 
 
 @dataclass(frozen=True)
@@ -67,16 +72,14 @@ def serving(
     replicas: int = 1,
     max_replicas: int | None = None,
     address: str | None = None,
-) -> Iterator[None]:
+) -> Iterator[Store]:
     listening.check()
-    Store(place)
-    if not (address or os.environ.get("RAY_ADDRESS")):
-        try:
-            socket.create_server((listening.host, listening.port)).close()
-        except OSError as error:
-            raise InputError(
-                "port_in_use", f"{listening.url} cannot be used ({error.strerror}); choose a --port"
-            ) from None
+    if is_local(address):
+        _require_free(listening)
+    elif place.is_sqlite:
+        raise InputError("needs_postgres", SQLITE_ON_CLUSTER)
+    store = Store(place)
+    most = _most_replicas(store, replicas, max_replicas, cores() if is_local(address) else MOST_ON_CLUSTER)
     with ray_running(address, serve_environment(place)):
         import ray
         from ray import serve
@@ -85,21 +88,47 @@ def serving(
 
         if is_own_cluster() and replicas > ray.cluster_resources()["CPU"]:
             raise InputError("bad_setting", f"this machine has room for {ray.cluster_resources()['CPU']:.0f} replicas")
-        options = {"host": listening.host, "port": listening.port, "request_timeout_s": REQUEST_TIMEOUT_S}
-        if listening.certificate and listening.private_key:
-            options |= {"ssl_certfile": str(listening.certificate.resolve(strict=True))}
-            options |= {"ssl_keyfile": str(listening.private_key.resolve(strict=True))}
         logging.getLogger("ray.serve").addFilter(lambda entry: entry.levelno >= logging.WARNING)
-        quiet = {"enable_access_log": False, "log_level": "WARNING"}
-        # Nodes that share one loopback cannot each listen on its port.
-        serve.start(
-            "HeadOnly" if is_loopback(listening.host) else "EveryNode", http_options=options, logging_config=quiet
-        )
+        _start_proxies(listening)
         try:
-            most = max_replicas or (cores() if is_own_cluster() else 64)
             pinned = SERVING_NODES in ray.cluster_resources()
-            serve.run(application({"replicas": replicas, "max_replicas": most, "pinned": pinned}), name="mmsign")
-            yield
+            serve.run(application({"replicas": replicas, "max_replicas": most, "pinned": pinned}), name=APPLICATION)
+            yield store
         finally:
-            if not is_own_cluster():
-                serve.delete("mmsign")
+            if not is_own_cluster():  # The proxies go too, so that nothing stays on the port.
+                serve.delete(APPLICATION)
+                if not serve.status().applications:
+                    serve.shutdown()
+
+
+def _require_free(listening: Listening) -> None:
+    try:
+        socket.create_server((listening.host, listening.port)).close()
+    except OSError as error:
+        raise InputError("port_in_use", f"{listening.url} cannot be used ({error.strerror}); choose a --port") from None
+
+
+def _most_replicas(store: Store, fewest: int, asked: int | None, usual: int) -> int:
+    room = store.database.most_replicas()
+    most = max(asked or (usual if room is None else min(usual, room)), fewest)
+    if room is not None and most > room:
+        message = f"PostgreSQL has connections for {room} replicas, not {most}; raise its max_connections"
+        raise InputError("bad_setting", message)
+    return most
+
+
+def _start_proxies(listening: Listening) -> None:
+    """A running Serve would keep its own port, certificate and limits, whatever is asked for here."""
+    from ray import serve
+
+    if running := serve.status().applications:
+        message = f"Serve already runs {', '.join(running)} on this cluster, with its own port and TLS settings"
+        raise InputError("already_serving", f"{message}; stop that first, such as with `serve shutdown`")
+    serve.shutdown()
+    options = {"host": listening.host, "port": listening.port, "request_timeout_s": REQUEST_TIMEOUT_S}
+    if listening.certificate and listening.private_key:
+        options |= {"ssl_certfile": str(listening.certificate.resolve(strict=True))}
+        options |= {"ssl_keyfile": str(listening.private_key.resolve(strict=True))}
+    quiet = {"enable_access_log": False, "log_level": "WARNING"}
+    # Nodes that share one loopback cannot each listen on its port.
+    serve.start("HeadOnly" if is_loopback(listening.host) else "EveryNode", http_options=options, logging_config=quiet)

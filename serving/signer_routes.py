@@ -1,16 +1,16 @@
 """HTTP: enrol, verify and manage signers."""
 
+from contextlib import nullcontext
 from typing import Annotated
 
 from fastapi import APIRouter, Header, Query, Request, Response
-from starlette.concurrency import run_in_threadpool
 
 from mmsign.serving import signers
 from mmsign.serving.enrolment import MOST_REFERENCES
-from mmsign.serving.front import REASON_HEADER
-from mmsign.serving.guards import AdminKey, AnyKey, TheDesk
+from mmsign.serving.guards import AdminKey, AnyKey, TheDesk, TheDoorkeeper
+from mmsign.serving.metrics import REASON_HEADER
 from mmsign.serving.schemas import Deleted, Signer, SignerRow, Verdict
-from mmsign.serving.uploads import Uploads, request_body
+from mmsign.serving.uploads import Uploads, read_form, request_body
 
 router = APIRouter(prefix="/v1/signers", tags=["signers"])
 RetryKey = Annotated[str | None, Header(max_length=200, description="A retry with the same key gets the first answer")]
@@ -21,30 +21,40 @@ async def verify(
     signer: str,
     caller: AnyKey,
     desk: TheDesk,
+    doorkeeper: TheDoorkeeper,
     request: Request,
     response: Response,
     idempotency_key: RetryKey = None,
     draw: bool = False,
 ) -> Verdict:
     """One signature, or a pen's and a radar's record of the same one for a fused verdict."""
-    async with request.form(max_files=3, max_fields=4) as form:
-        verdict = await run_in_threadpool(desk.verify, caller, signer, Uploads(form).attempts, idempotency_key, draw)
+    async with read_form(request, files=3, fields=4) as form:
+        verdict = await doorkeeper.run(
+            caller, desk.verify, caller, signer, Uploads(form).attempts, idempotency_key, draw
+        )
     response.headers[REASON_HEADER] = verdict.reason
     return verdict
 
 
 @router.post("/{signer}/signatures", openapi_extra=request_body("label"))
 async def enrol(
-    signer: str, caller: AdminKey, desk: TheDesk, request: Request, idempotency_key: RetryKey = None
+    signer: str,
+    caller: AdminKey,
+    desk: TheDesk,
+    doorkeeper: TheDoorkeeper,
+    request: Request,
+    idempotency_key: RetryKey = None,
 ) -> Signer:
     """Adds references: all of them, or none."""
 
     def work(uploads: Uploads) -> Signer:
-        attempts = uploads.attempts()
-        return desk.enrol(caller, signer, list(zip(attempts, uploads.labels(len(attempts)))), idempotency_key)
+        with desk.refusals.recorded(caller, "enrol", signer):
+            attempts = uploads.attempts()
+            offered = list(zip(attempts, uploads.labels(len(attempts))))
+        return desk.enrol(caller, signer, offered, idempotency_key)
 
-    async with request.form(max_files=MOST_REFERENCES + 1, max_fields=MOST_REFERENCES + 2) as form:
-        return await run_in_threadpool(work, Uploads(form))
+    async with read_form(request, files=MOST_REFERENCES + 1, fields=MOST_REFERENCES + 2) as form:
+        return await doorkeeper.run(caller, work, Uploads(form))
 
 
 @router.get("")
@@ -56,7 +66,9 @@ def list_signers(
 
 @router.get("/{signer}")
 def describe(signer: str, caller: AnyKey, desk: TheDesk) -> Signer:
-    return signers.describe_signer(desk.store, caller.tenant, signer)
+    # A station looks its signer up before they sign, so this is where it is refused an unknown one.
+    with nullcontext() if caller.role == "admin" else desk.refusals.recorded(caller, "look up", signer):
+        return signers.describe_signer(desk.store, caller.tenant, signer)
 
 
 @router.delete("/{signer}")

@@ -1,22 +1,24 @@
 """A WebSocket for thin stations, which stream raw frames and leave the front end to the server."""
 
 import asyncio
-import json
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
+from typing import Any
 
 import numpy as np
 from fastapi import APIRouter, WebSocket, WebSocketDisconnect
 from starlette.concurrency import run_in_threadpool
 
-from mmsign.formats.errors import InputError, PoorSignature
+from mmsign.formats.errors import InputError, MmsignError, PoorSignature
 from mmsign.formats.plausibility import check_samples
 from mmsign.formats.profile import RadarProfile
 from mmsign.operators.segmenter import Segment, Segmenter
 from mmsign.serving.attempts import Attempt
+from mmsign.serving.errors import error_document
 from mmsign.serving.front import ACKNOWLEDGED
 from mmsign.serving.uploads import named_or_written
-from mmsign.serving.verification import admitted
 
 router = APIRouter()
 SILENCE_S = 10
@@ -26,23 +28,21 @@ LONGEST_WAIT_S = 240
 @router.websocket("/v1/signers/{signer}/stream")
 async def stream(socket: WebSocket, signer: str) -> None:
     """Takes the settings as text, then whole frames as bytes, until a signature ends or the station says `end`."""
-    desk = socket.app.state.desk
+    desk, doorkeeper = socket.app.state.desk, socket.app.state.doorkeeper
     await socket.accept()
     with suppress(WebSocketDisconnect):
         try:
-            key = socket.headers.get("authorization", "").partition(" ")[2]
-            caller = await run_in_threadpool(socket.app.state.doorkeeper.admit, key)
-            await run_in_threadpool(admitted, desk.store, caller, signer)
+            caller = await run_in_threadpool(doorkeeper.admit, socket.scope)
+            run = partial(doorkeeper.run, caller)
+            await run(desk.admit, caller, signer)
             if not isinstance(config := await _next(socket), str):
                 raise InputError("bad_request", "the first message is the radar's settings, as text")
-            segment = await _signature(socket, named_or_written(config))
+            segment = await _signature(socket, await run(named_or_written, config), run)
             # The key may have been revoked while the station waited for someone to sign.
-            verdict = await run_in_threadpool(
-                lambda: desk.verify(socket.app.state.doorkeeper.admit(key), signer, lambda: _attempts(segment))
-            )
+            verdict = await run(lambda: desk.verify(doorkeeper.admit(socket.scope), signer, lambda: _attempts(segment)))
             await socket.send_text(verdict.model_dump_json(exclude_none=True))
-        except InputError as error:
-            await socket.send_text(json.dumps({"error": {"code": error.code, "message": error.message}}))
+        except MmsignError as error:
+            await socket.send_json(error_document(error.code, error.message))
         await socket.close()
 
 
@@ -56,7 +56,7 @@ async def _next(socket: WebSocket) -> str | bytes:
     return message.get("bytes") or message.get("text") or ""
 
 
-async def _signature(socket: WebSocket, profile: RadarProfile) -> Segment | None:
+async def _signature(socket: WebSocket, profile: RadarProfile, run: Callable[..., Awaitable[Any]]) -> Segment | None:
     profile.require_decodable()
     segmenter, deadline = None, time.monotonic() + LONGEST_WAIT_S
 
@@ -69,12 +69,12 @@ async def _signature(socket: WebSocket, profile: RadarProfile) -> Segment | None
     while isinstance(data := await _next(socket), bytes):
         if len(data) % profile.frame_bytes:
             raise InputError("no_whole_frame", f"a message holds whole frames of {profile.frame_bytes:,} bytes")
-        if segment := await run_in_threadpool(take, data):
+        if segment := await run(take, data):
             return segment
         if time.monotonic() > deadline:
             return None
         await socket.send_text(ACKNOWLEDGED)
-    return await run_in_threadpool(segmenter.finish) if segmenter else None
+    return await run(segmenter.finish) if segmenter else None
 
 
 def _attempts(segment: Segment | None) -> list[Attempt]:

@@ -1,8 +1,10 @@
 """Reads the signatures of a multipart request."""
 
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 
 from starlette.datastructures import FormData, UploadFile
+from starlette.requests import Request
 
 from mmsign.formats import iso19794
 from mmsign.formats.capture import open_capture
@@ -13,6 +15,7 @@ from mmsign.formats.settings import MAX_SETTINGS_BYTES, SHIPPED_PROFILES, parse_
 from mmsign.serving.attempts import Attempt
 
 LONGEST_FILE_NAME = 100
+NO_FILE = "send the signature as a multipart file named file"
 
 
 def request_body(*extra: str) -> dict:
@@ -30,6 +33,13 @@ def request_body(*extra: str) -> dict:
         "properties": {n: fields[n] for n in ("file", "config", "layout", *extra)},
     }
     return {"requestBody": {"required": True, "content": {"multipart/form-data": {"schema": schema}}}}
+
+
+def read_form(request: Request, *, files: int, fields: int) -> AbstractAsyncContextManager[FormData]:
+    """Only as multipart, whose files go to disk as they arrive. Any other body would be held in memory whole."""
+    if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+        raise InputError("bad_request", NO_FILE)
+    return request.form(max_files=files, max_fields=fields)
 
 
 def named_or_written(config: str) -> RadarProfile:
@@ -63,7 +73,7 @@ class Uploads:
     def attempts(self) -> list[Attempt]:
         files = self.form.getlist("file")
         if not files or not all(isinstance(file, UploadFile) for file in files):
-            raise InputError("bad_request", "send the signature as a multipart file named file")
+            raise InputError("bad_request", NO_FILE)
         return [Attempt.of(_name(file), self._recording(file)) for file in files if isinstance(file, UploadFile)]
 
     def _recording(self, upload: UploadFile) -> Recording:

@@ -57,7 +57,7 @@ def test_tenants_never_see_each_other(api):
             "unknown_signer",
         )
     assert api.get("/v1/signers", headers=other).json() == []
-    assert len(api.get("/v1/audit", headers=other).json()) == 1
+    assert [event["outcome"] for event in api.get("/v1/audit", headers=other).json()] == ["unknown_signer", "admin"]
     assert fault(api.delete(f"/v1/keys/{api.get('/v1/me').json()['id']}", headers=other)) == (404, "not_found")
 
 
@@ -103,7 +103,7 @@ def test_large_bodies_and_crowds_are_refused_early(monkeypatch):
             "headers": {"Content-Type": "multipart/form-data; boundary=b"},
         }
         assert fault(client.post("/v1/signers/A/verify", **endless)) == (413, "too_large")
-        monkeypatch.setattr(front, "MOST_REQUESTS", 0)
+        monkeypatch.setattr(front, "MOST_KEYLESS", 0)
         assert fault(client.get("/healthz")) == (503, "overloaded")
 
 

@@ -1,5 +1,10 @@
 # For Ray's launcher on AWS: `ray up cluster.yaml`. Fill in every value in <angle brackets> first.
 # The nodes have no public address, so run the launcher from inside the VPC or over a VPN.
+#
+# <security-group> must allow all traffic from itself, and ports 22 and 8000 from your own network only. Without one,
+# Ray makes a group that opens SSH to the whole internet.
+# <ami> is Ubuntu 22.04 or later with Docker, an NFS client, NVIDIA's container toolkit and driver 580 or later.
+# Without one, Ray picks an image that is older than these GPUs.
 cluster_name: mmsign
 max_workers: 12
 idle_timeout_minutes: 5
@@ -10,12 +15,6 @@ provider:
   region: us-east-1
   use_internal_ips: true
   cache_stopped_nodes: false
-  security_group:
-    # Ray adds one rule of its own, for traffic between the cluster's nodes.
-    GroupName: mmsign
-    IpPermissions:
-      - { IpProtocol: tcp, FromPort: 22, ToPort: 22, IpRanges: [{ CidrIp: 10.0.0.0/16 }] }
-      - { IpProtocol: tcp, FromPort: 8000, ToPort: 8000, IpRanges: [{ CidrIp: 10.0.0.0/16 }] }
 
 auth:
   ssh_user: ubuntu
@@ -25,10 +24,13 @@ docker:
   container_name: mmsign
   run_options: ["--volume /shared:/shared", "--env MMSIGN_HOME=/shared/mmsign"]
 
-# Shared storage for the keys folder and checkpoints. Archives and features can be on it, or on S3.
+# Shared storage: /shared/mmsign for the keys folder, /shared/data for checkpoints, archives and features.
+# The signer store itself needs PostgreSQL: set MMSIGN_DATABASE_URL where you run `mmsign serve`.
 initialization_commands:
   - sudo mkdir -p /shared
   - mountpoint -q /shared || sudo mount -t nfs4 <file-system-dns-name>:/ /shared
+  # The image runs as user 1000, in group 100.
+  - sudo install -d -o 1000 -g 100 -m 700 /shared/mmsign /shared/data
 
 head_node_type: head
 available_node_types:
@@ -36,7 +38,10 @@ available_node_types:
     resources: { CPU: 0 }
     node_config:
       InstanceType: m6i.xlarge
+      ImageId: <ami>
       SubnetIds: [<private-subnet>]
+      SecurityGroupIds: [<security-group>]
+      BlockDeviceMappings: [{ DeviceName: /dev/sda1, Ebs: { VolumeSize: 150, Encrypted: true } }]
       IamInstanceProfile: { Name: <profile-with-autoscaler-and-s3-rights> }
   gpu:
     min_workers: 0
@@ -44,7 +49,10 @@ available_node_types:
     resources: { CPU: 16, GPU: 1 }
     node_config:
       InstanceType: g6.4xlarge
+      ImageId: <ami>
       SubnetIds: [<private-subnet>]
+      SecurityGroupIds: [<security-group>]
+      BlockDeviceMappings: [{ DeviceName: /dev/sda1, Ebs: { VolumeSize: 150, Encrypted: true } }]
       IamInstanceProfile: { Name: <profile-with-s3-rights> }
   serving:
     min_workers: 2
@@ -52,7 +60,10 @@ available_node_types:
     resources: { CPU: 4, serving: 1 }
     node_config:
       InstanceType: c6i.xlarge
+      ImageId: <ami>
       SubnetIds: [<private-subnet>]
+      SecurityGroupIds: [<security-group>]
+      BlockDeviceMappings: [{ DeviceName: /dev/sda1, Ebs: { VolumeSize: 150, Encrypted: true } }]
       IamInstanceProfile: { Name: <profile-with-s3-rights> }
 
 # The image has everything.

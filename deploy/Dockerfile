@@ -1,8 +1,9 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t mmsign:0.1.0 .
-FROM rayproject/ray:2.61.0-py312-cu128
+# CUDA 13, as torch is built for. GPU nodes need driver 580 or later.
+FROM rayproject/ray:2.61.0-py312-cu130
 
 COPY --chown=ray . /tmp/mmsign
-RUN pip install --no-cache-dir "/tmp/mmsign[cuda12,postgres]" && rm -rf /tmp/mmsign \
+RUN pip install --no-cache-dir "/tmp/mmsign[cuda13,postgres]" && rm -rf /tmp/mmsign \
     && python -c "from mmsign.serving.warm_up import warm_up; warm_up()"
 
 # Serve's controller and proxies read these when they start, before any application exists.

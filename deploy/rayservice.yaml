@@ -1,5 +1,6 @@
 # The service. Put an ingress with TLS before mmsign-serve-svc, and fill in the values in <angle brackets>.
-# The secret mmsign-store holds MMSIGN_DATABASE_URL. The claim mmsign-home is ReadWriteMany, for the keys folder.
+# The secret mmsign-store holds MMSIGN_DATABASE_URL, of PostgreSQL.
+# The claim mmsign-home is ReadWriteMany, for the keys folder.
 apiVersion: ray.io/v1
 kind: RayService
 metadata:
@@ -34,6 +35,13 @@ spec:
         template:
           metadata: { labels: { app: mmsign } }
           spec:
+            # The image runs as user 1000. Most shared volumes ignore fsGroup, so the folder is handed over here.
+            initContainers:
+              - name: own-home
+                image: <registry>/mmsign:0.1.0
+                command: [chown, "1000:100", /state]
+                securityContext: { runAsUser: 0 }
+                volumeMounts: [{ name: home, mountPath: /state }]
             containers:
               - name: ray
                 image: <registry>/mmsign:0.1.0

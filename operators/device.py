@@ -1,6 +1,9 @@
 """Chooses between the CPU and a GPU, importing CuPy only when it may be needed."""
 
 import importlib
+import logging
+import shutil
+from collections.abc import Callable
 from functools import cache
 from types import ModuleType
 from typing import Any, Literal
@@ -14,22 +17,50 @@ Device = Literal["auto", "cpu", "cuda"]
 
 @cache
 def why_no_gpu() -> str:
-    """Empty if CuPy can use a GPU."""
+    """Empty if CuPy can do the front end's work on a GPU. Finding a GPU is not enough: a library may be missing."""
     try:
-        count = importlib.import_module("cupy").cuda.runtime.getDeviceCount()
+        cupy = importlib.import_module("cupy")
     except ImportError:
         return "CuPy is not installed (install mmsign's cuda12 or cuda13 extra)"
+    try:
+        if not cupy.cuda.runtime.getDeviceCount():
+            return "no GPU was found"
     except RuntimeError as error:
         return f"CUDA did not start ({error})"
-    return "" if count else "no GPU was found"
+    try:  # The compiler, cuFFT and cuBLAS each load at their first use.
+        spectrum = cupy.fft.fft(cupy.ones((2, 2), np.complex64))
+        cupy.abs(spectrum @ spectrum).get()
+    except Exception as error:  # Each of them fails with a kind of its own.
+        return _passed_over(f"CuPy cannot compute on the GPU ({error})")
+    return ""
 
 
-def resolve_device(device: str) -> Literal["cpu", "cuda"]:
+@cache
+def why_no_training_gpu() -> str:
+    """Empty if torch can compute on a GPU. It has CUDA libraries of its own, so CuPy's word says nothing of it."""
+    torch = importlib.import_module("torch")
+    if not torch.cuda.is_available():
+        built = f"CUDA {torch.version.cuda}" if torch.version.cuda else "the CPU only"
+        reason = f"torch, built for {built}, can use no GPU here"
+        return _passed_over(reason) if shutil.which("nvidia-smi") else reason
+    try:
+        (torch.ones(2, 2, device="cuda") @ torch.ones(2, 2, device="cuda")).cpu()
+    except RuntimeError as error:
+        return _passed_over(f"torch cannot compute on the GPU ({error})")
+    return ""
+
+
+def _passed_over(reason: str) -> str:
+    logging.getLogger(__name__).warning("this machine's GPU is not used: %s", reason)
+    return reason
+
+
+def resolve_device(device: str, why_not: Callable[[], str] = why_no_gpu) -> Literal["cpu", "cuda"]:
     if device not in ("auto", "cpu", "cuda"):
         raise InputError("bad_device", f"the device is auto, cpu or cuda, not {device!r}")
-    if device == "cuda" and why_no_gpu():
-        raise InputError("no_gpu", f"the cuda device was asked for, but {why_no_gpu()}; use --device cpu")
-    return "cpu" if device == "cpu" or why_no_gpu() else "cuda"
+    if device == "cuda" and why_not():
+        raise InputError("no_gpu", f"the cuda device was asked for, but {why_not()}; use --device cpu")
+    return "cpu" if device == "cpu" or why_not() else "cuda"
 
 
 def array_module(array: Any) -> ModuleType:

@@ -5,6 +5,7 @@ LLVM lowers the vectors to whatever the processor has: AVX-512, AVX2 or NEON. In
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -13,13 +14,21 @@ from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
 LANES = 16
-kernel = njit(cache=True, nogil=True, fastmath={"contract", "reassoc", "nsz", "arcp"}, error_model="numpy")
+_compile = partial(njit, nogil=True, fastmath={"contract", "reassoc", "nsz", "arcp"}, error_model="numpy")
 intrinsic: Callable[..., Callable[..., Any]] = extending.intrinsic
 """Callers leave out an intrinsic's first parameter, which a type checker cannot know."""
 inlined = njit(inline="always")
 
 _I32 = ir.IntType(32)
 _FLOATS, _INTS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(_I32, LANES)
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compiles at first use, and keeps the result on disk where there is a place for it."""
+    try:
+        return _compile(function, cache=True)
+    except RuntimeError:  # Neither the install nor a home can be written to.
+        return _compile(function)
 
 
 class _LanesType(types.Type):

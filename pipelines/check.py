@@ -53,7 +53,9 @@ def check_signers(
     return findings
 
 
-def _misfits(signer: Signer, samples: list[Sample], prepared: dict[int, Prepared], signers: Sequence[Signer], model: Model) -> Iterator[Finding]:
+def _misfits(
+    signer: Signer, samples: list[Sample], prepared: dict[int, Prepared], signers: Sequence[Signer], model: Model
+) -> Iterator[Finding]:
     """Each signature is scored against the signer's other genuine ones, from all through their sessions."""
     genuine = [sample for sample in samples if sample.labels.label == "genuine"]
     peers = genuine[:: -(-len(genuine) // PEERS) or 1]

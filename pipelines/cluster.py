@@ -7,8 +7,8 @@ import shutil
 import site
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,8 @@ from typing import Any
 import psutil
 
 from mmsign.formats.errors import InputError
+from mmsign.operators.device import resolve_device
+from mmsign.pipelines.scratch import scratch_folder
 
 PACKAGES = ("formats", "operators", "models", "pipelines", "serving")
 OWN_CLUSTER = "MMSIGN_OWN_CLUSTER"
@@ -42,20 +44,25 @@ def is_own_cluster() -> bool:
     return OWN_CLUSTER in os.environ
 
 
+def resolved(address: str | None) -> str:
+    return address or os.environ.get("RAY_ADDRESS") or "local"
+
+
+def is_local(address: str | None) -> bool:
+    """Whether mmsign starts a Ray of its own."""
+    return resolved(address) == "local"
+
+
 @contextmanager
 def ray_running(address: str | None = None, environment: dict[str, str] | None = None) -> Iterator[None]:
     """`environment` reaches every process of a private Ray, and this job's workers on a cluster."""
-    address = address or os.environ.get("RAY_ADDRESS") or "local"
+    address = resolved(address)
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
         yield
         return
     with ExitStack() as stack:
         # Ray's sockets have little room for their paths.
-        scratch = Path(
-            stack.enter_context(
-                tempfile.TemporaryDirectory(prefix="mms", dir=_short_temp(), ignore_cleanup_errors=True)
-            )
-        )
+        scratch = stack.enter_context(scratch_folder(_short_temp()))
         os.environ.update(QUIET)
         if address == "local":
             stack.enter_context(_own_ray(scratch, environment or {}))
@@ -96,12 +103,13 @@ def _own_ray(scratch: Path, environment: dict[str, str]) -> Iterator[None]:
         ("AWS_SHARED_CREDENTIALS_FILE", ".aws/credentials"),
         ("AWS_CONFIG_FILE", ".aws/config"),
     ):
-        os.environ.setdefault(name, str(Path.home() / place))
+        os.environ.setdefault(name, os.path.expanduser(f"~/{place}"))
     import ray
 
     ray._private.ray_constants.ENABLE_RAY_CLUSTER = False  # In case the caller imported Ray before.
-    home, before = str(Path.home()), set(psutil.Process().children(recursive=True))
+    home = os.path.expanduser("~")
     try:
+        # Every process that Ray starts inherits this, which is also how the scratch folder's watcher knows them.
         os.environ["HOME"] = str(scratch)
         try:
             _init(
@@ -109,18 +117,13 @@ def _own_ray(scratch: Path, environment: dict[str, str]) -> Iterator[None]:
                 num_cpus=cores() + SPARE_CPUS,
                 include_dashboard=False,
                 object_store_memory=min(psutil.virtual_memory().total // 8, 4 << 30),
-                _temp_dir=str(scratch),
+                _temp_dir=str(scratch / "r"),  # Ray opens this folder to everyone, but the one around it stays shut.
             )
         finally:
             os.environ["HOME"] = home
         yield
     finally:
-        started = set(psutil.Process().children(recursive=True)) - before
         ray.shutdown()
-        for process in started:
-            with suppress(psutil.NoSuchProcess):
-                process.kill()
-        psutil.wait_procs(list(started), timeout=2)
         del os.environ[OWN_CLUSTER]
 
 
@@ -146,12 +149,18 @@ def _joined_ray(address: str, scratch: Path, environment: dict[str, str]) -> Ite
         ray.shutdown()
 
 
-def use_gpus(device: str, address: str | None) -> bool:
-    """Whether a job's workers get GPUs. On a cluster, `cuda` waits for the autoscaler to bring one."""
-    from mmsign.operators.device import resolve_device
+def use_gpus(device: str, address: str | None, why_not: Callable[[], str]) -> bool:
+    """Whether a job's workers get GPUs. `why_not` tries the job's library on one.
 
-    if device == "cpu" or (address or os.environ.get("RAY_ADDRESS") or "local") == "local":
-        return resolve_device(device) == "cuda"
+    On a cluster, `cuda` waits for the autoscaler to bring a GPU, and `auto` takes one only if it is there and works.
+    """
+    if device == "cpu" or is_local(address):
+        return resolve_device(device, why_not) == "cuda"
     import ray
 
-    return device == "cuda" or ray.cluster_resources().get("GPU", 0) > 0
+    if not ray.cluster_resources().get("GPU"):
+        if device == "cuda":
+            logging.getLogger(__name__).warning("the cluster has no GPU; waiting for its autoscaler to bring one")
+        return device == "cuda"
+    reason = ray.get(ray.remote(num_cpus=0, num_gpus=0.01, max_calls=1)(lambda: why_not()).remote())
+    return resolve_device(device, lambda: reason) == "cuda"

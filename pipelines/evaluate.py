@@ -15,6 +15,7 @@ from mmsign.models.model import Model
 from mmsign.models.summary import summarise
 from mmsign.models.training import Training
 from mmsign.models.trials import Protocol, Signer, Trials, run_trials
+from mmsign.operators.device import why_no_training_gpu
 from mmsign.operators.features import RECIPE
 from mmsign.pipelines.cluster import ray_running, use_gpus
 from mmsign.pipelines.jobs import Advance, every_result, silent
@@ -124,7 +125,7 @@ def evaluate(
     if trainings:
         jobs = [(training, members) for training in trainings for members in fold_members(signers, folds)[:most_folds]]
         with ray_running(address):
-            gpu = use_gpus(device, address)
+            gpu = use_gpus(device, address, why_no_training_gpu)
             work = partial(_fold, samples, extra, candidates, protocol, "cuda" if gpu else "cpu")
             results = every_result(work, jobs, "folds", advance, gpu=gpu)
         for name in {name for result in results for name in result}:

@@ -1,6 +1,5 @@
 """Builds the models that ship in the package, from generated signers only."""
 
-import tempfile
 from pathlib import Path
 
 from mmsign.formats.signature import Sensor
@@ -10,6 +9,7 @@ from mmsign.operators.signers import generated_set
 from mmsign.pipelines.cluster import cores, ray_running
 from mmsign.pipelines.jobs import Advance, silent
 from mmsign.pipelines.samples import Samples
+from mmsign.pipelines.scratch import scratch_folder
 from mmsign.pipelines.simulate import Recorder, motions, simulate_features
 from mmsign.pipelines.train import train
 
@@ -23,9 +23,9 @@ STEPS = 320
 
 
 def build_installed(folder: Path, advance: Advance = silent) -> None:
-    with ray_running(), tempfile.TemporaryDirectory() as scratch:
+    with ray_running(), scratch_folder() as scratch:
         for sensor, counts in COUNTS.items():
-            features = Path(scratch) / sensor
+            features = scratch / sensor
             simulate_features(
                 motions(generated_set(*counts, SEED)), features, Recorder(sensor, varied=True), advance=advance
             )

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from mmsign.formats.errors import InputError
+from mmsign.formats.files import write_file
 from mmsign.formats.profile import RadarProfile
 from mmsign.formats.settings import read_profile
 from mmsign.models.model import Model
@@ -97,10 +98,9 @@ def paper_tables(
             rows |= found
     about = {"source": Path(source).name, "budget": {"name": budget_name, **asdict(budget)}}
     about["signers"] = evaluation.scored[PAPER].signers  # type: ignore[assignment]
-    (out / "tables.json").write_text(json.dumps({"version": 1, **about, "rows": rows}, indent=1))
-    (out / "tables.md").write_text(
-        text := _markdown(rows, [c.name for c in candidates], [job[0] for job in jobs[:-1]], about)
-    )
+    write_file(out / "tables.json", json.dumps({"version": 1, **about, "rows": rows}, indent=1).encode())
+    text = _markdown(rows, [c.name for c in candidates], [job[0] for job in jobs[:-1]], about)
+    write_file(out / "tables.md", text.encode())
     return text
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from mmsign.formats.files import written
 from mmsign.formats.pen import PenTrace
 from mmsign.operators.doppler import MAP_RATE_HZ, MAP_VELOCITIES_M_PER_S
 from mmsign.operators.features import Features
@@ -20,6 +21,11 @@ from mmsign.operators.series import TRACK_RATE_HZ
 def grid(rows: int, columns: int, width: float = 4.2, height: float = 3.2) -> tuple[Figure, Any]:
     figure = Figure((width * columns, height * rows), layout="constrained")
     return figure, figure.subplots(rows, columns, squeeze=False)
+
+
+def _save(figure: Figure, path: Path, dpi: int) -> None:
+    with written(path) as file:
+        figure.savefig(file, format=path.suffix[1:] or "png", dpi=dpi)
 
 
 def title(axes: Axes, text: str) -> None:
@@ -62,7 +68,7 @@ def plot_capture(path: Path, overview: Overview, radar: RadarFeatures) -> None:
     draw_signature(tracked, Features("radar", radar.track))
     tracked.axvspan(radar.start_s, radar.end_s, alpha=0.12)
     tracked.set_title("Motion track" + (", signature shaded" if has_hand else " (no hand in reach)"))
-    figure.savefig(path, dpi=110)
+    _save(figure, path, dpi=110)
 
 
 def plot_pen(path: Path, trace: PenTrace) -> None:
@@ -71,7 +77,7 @@ def plot_pen(path: Path, trace: PenTrace) -> None:
     draw_signature(ink, Features("pen", track))
     speed.plot(np.arange(len(track)) / TRACK_RATE_HZ, np.hypot(*np.gradient(track[:, :2], axis=0).T) * TRACK_RATE_HZ)
     speed.set(xlabel="time (s)", ylabel="speed (widths/s)")
-    figure.savefig(path, dpi=110)
+    _save(figure, path, dpi=110)
 
 
 def plot_verdicts(path: Path, signatures: Sequence[tuple[str, Features]]) -> None:
@@ -81,7 +87,7 @@ def plot_verdicts(path: Path, signatures: Sequence[tuple[str, Features]]) -> Non
         title(mapped, caption)
         draw_signature(tracked, features, linewidth=1)
     figure.suptitle("Simulated radar: time-velocity maps and 100 Hz motion tracks")
-    figure.savefig(path, dpi=90)
+    _save(figure, path, dpi=90)
 
 
 def plot_curve(path: Path, curve: Sequence[dict[str, Any]]) -> None:
@@ -90,4 +96,4 @@ def plot_curve(path: Path, curve: Sequence[dict[str, Any]]) -> None:
         known = [point for point in curve if point[name] is not None]
         axes.plot([point["step"] for point in known], [point[name] for point in known], marker="o")
         axes.set(xlabel="step", ylabel=name.replace("_", " "))
-    figure.savefig(path, dpi=100)
+    _save(figure, path, dpi=100)

@@ -11,6 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy.special import ndtri
 
+from mmsign.formats.files import make_folder, write_file
 from mmsign.models.trials import GENUINE, IMITATIVE, KINDS, RANDOM, SKILLED, Trials, ranked, sample_at
 from mmsign.pipelines.evaluate import Evaluation, Scored
 from mmsign.pipelines.plots import draw_signature, grid, title
@@ -22,8 +23,8 @@ WORST = 4
 
 
 def write_report(evaluation: Evaluation, folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "report.json").write_text(json.dumps(evaluation.figures, indent=1))
+    make_folder(folder)
+    write_file(folder / "report.json", json.dumps(evaluation.figures, indent=1).encode())
     shown = {name: _shown(scored.trials) for name, scored in evaluation.scored.items() if len(scored.trials)}
     pictures = {
         name: [_png(_spread(evaluation, evaluation.scored[name], trials)), _png(_worst(evaluation, trials))]
@@ -33,7 +34,7 @@ def write_report(evaluation: Evaluation, folder: Path) -> None:
     page = render(
         "report.html", figures=evaluation.figures, curves=_png(_curves(shown)), pictures=pictures, counts=counts
     )
-    (folder / "report.html").write_text(page, encoding="utf-8")
+    write_file(folder / "report.html", page.encode())
 
 
 def render(template: str, **values: Any) -> str:

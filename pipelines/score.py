@@ -89,7 +89,9 @@ def score_trials(
 
 def _template(model: Model, references: list[Loaded]) -> Template:
     # A copy would make the signer look steadier than anyone is.
-    usable = {one[1].tobytes(): one[1] for one in references if isinstance(one, tuple) and one[0].sensor == model.sensor}
+    usable = {
+        one[1].tobytes(): one[1] for one in references if isinstance(one, tuple) and one[0].sensor == model.sensor
+    }
     if len(usable) > MOST_REFERENCES:
         raise InputError("too_large", f"a row may have {MOST_REFERENCES} references at most")
     if not usable:

@@ -1,5 +1,6 @@
 """Trains on Ray Train. Each worker gets only its own signers, from the feature store through Ray Data."""
 
+import logging
 import pickle
 import tempfile
 import threading
@@ -10,8 +11,10 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pyarrow import fs
+
 from mmsign.formats.feature_store import FeatureStore
-from mmsign.formats.folder import Folder
+from mmsign.formats.files import make_folder
 from mmsign.formats.records import digest
 from mmsign.formats.signature import Sensor
 from mmsign.models.fitting import MOST_VALIDATED, Split, finished, recipe_of, split_signers, starting_point
@@ -19,15 +22,19 @@ from mmsign.models.model import Model
 from mmsign.models.training import Training
 from mmsign.models.trials import Signer, group_by_signer
 from mmsign.models.verifier import Arrays
+from mmsign.operators.device import why_no_training_gpu
 from mmsign.pipelines.cluster import is_own_cluster, ray_running, use_gpus
 from mmsign.pipelines.jobs import Advance, quiet_ray_data, silent
 from mmsign.pipelines.samples import Samples, read_rows
+from mmsign.pipelines.scratch import scratch_folder
 
 if TYPE_CHECKING:
     from mmsign.models.optimising import Point
 
 MOST_FAILURES = 3
 STATE = "state.safetensors"
+Workers = int | tuple[int, int]
+"""A number, or the fewest and the most."""
 
 
 @dataclass(frozen=True)
@@ -61,21 +68,44 @@ def train(
     name = "run-" + digest(
         asdict(training), split.groups, sorted(map(sorted, samples.parts.values())), start and start.version
     )
+    system, root = fs.FileSystem.from_uri(str(storage) if "://" in str(storage) else Path(storage).absolute())
     if training.total_steps:
+        if isinstance(system, fs.LocalFileSystem):
+            make_folder(Path(root, name))
         with ray_running(address), _news(training.total_steps, advance) as news:
             run = _Run(training, samples.sensor, recipe, len(split.groups), weights or None, news)
-            weights, curve = _fit(run, samples, split, Folder.at(storage), name, workers, use_gpus(device, address))
+            gpu = use_gpus(device, address, why_no_training_gpu)
+            weights, curve = _fit(run, samples, split, (system, root), name, _workers_that_fit(workers, gpu), gpu)
     advance("calibrating", 0, 1)
     model = finished(training, samples.sensor, split, weights, curve, start, partial(samples.signers, recipe=recipe))
     advance("calibrating", 1, 1)
-    folder = Folder.at(storage)
     with suppress(OSError):
-        folder.system.delete_dir(folder.path(name))
+        system.delete_dir(f"{root}/{name}")
     return model
 
 
+def _workers_that_fit(asked: int, gpu: bool) -> Workers:
+    """Ray waits for ever for workers that it has no room for. Fewer take the same groups, and make the same update."""
+    import ray
+
+    kind = "GPU" if gpu else "CPU"
+    if (room := int(ray.cluster_resources().get(kind, 0))) >= asked or asked == 1:
+        return asked
+    logging.getLogger(__name__).warning(
+        "there are %ss for %d of the %d workers; the result is the same", kind, room, asked
+    )
+    # A cluster's autoscaler may bring the rest, which then join at a checkpoint.
+    return max(room, 1) if is_own_cluster() else (max(room, 1), asked)
+
+
 def _fit(
-    run: _Run, samples: Samples, split: Split, storage: Folder, name: str, workers: int, gpu: bool
+    run: _Run,
+    samples: Samples,
+    split: Split,
+    storage: tuple[fs.FileSystem, str],
+    name: str,
+    workers: Workers,
+    gpu: bool,
 ) -> tuple[Arrays, list["Point"]]:
     import ray.data
     from ray.train import CheckpointConfig, DataConfig, FailureConfig, RunConfig, ScalingConfig
@@ -96,15 +126,15 @@ def _fit(
         .materialize()
         for share, names in shares.items()
     }
-    with tempfile.TemporaryDirectory() as meeting_place:
+    with scratch_folder() as meeting_place:
         result = TorchTrainer(
             partial(_work, run),
-            scaling_config=ScalingConfig(num_workers=workers, use_gpu=gpu),
-            torch_config=FileRendezvous(folder=meeting_place) if is_own_cluster() else TorchConfig(timeout_s=180),
+            scaling_config=ScalingConfig(num_workers=workers, use_gpu=gpu),  # type: ignore[arg-type]
+            torch_config=FileRendezvous(folder=str(meeting_place)) if is_own_cluster() else TorchConfig(timeout_s=180),
             run_config=RunConfig(
                 name=name,
-                storage_path=storage.root,
-                storage_filesystem=storage.system,
+                storage_path=storage[1],
+                storage_filesystem=storage[0],
                 failure_config=FailureConfig(max_failures=MOST_FAILURES),
                 checkpoint_config=CheckpointConfig(num_to_keep=2),
             ),

@@ -2,6 +2,7 @@ import importlib
 import shutil
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import fake_cupy
 import numpy as np
@@ -86,3 +87,14 @@ def test_asking_for_a_missing_gpu_is_a_clear_error():
     assert resolve_device("auto") == "cpu"
     with refused("no_gpu", "--device cpu"):
         resolve_device("cuda")
+
+
+def test_a_gpu_that_is_found_but_cannot_compute_is_passed_over(monkeypatch, caplog):
+    def missing(*_):
+        raise ImportError("libcufft.so.12: cannot open shared object file")
+
+    cuda = SimpleNamespace(runtime=SimpleNamespace(getDeviceCount=lambda: 1))
+    monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(cuda=cuda, ones=np.ones, fft=SimpleNamespace(fft=missing)))
+    assert resolve_device("auto", why_no_gpu.__wrapped__) == "cpu" and "libcufft" in caplog.text
+    with refused("no_gpu", "libcufft"):
+        resolve_device("cuda", why_no_gpu.__wrapped__)

@@ -14,6 +14,7 @@ assert [name for _, name in socket.if_nameindex()] == ["lo"], "a cluster's head 
 os.environ |= {
     "HOME": str(folder),
     "MMSIGN_HOME": str(folder / "home"),
+    "MMSIGN_DATABASE_URL": sys.argv[2],
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
@@ -71,7 +72,7 @@ try:
     assert len(names) == len(set(names)) == 80
     print("features outlived a node", flush=True)
 
-    command = start("train", "features", "model", "--method", "maml", "--steps", 240, "--tasks", 1, "--workers", 2)
+    command = start("train", "features", "model", "--method", "maml", "--steps", 240, "--tasks", 1, "--workers", 3)
     until(lambda: list(folder.glob("run-*/checkpoint_*")), 200)
     replace_a_node()
     assert command.wait() == 0
@@ -91,12 +92,16 @@ try:
 
     until(is_up, 200)
     client.enrol("A", *map(pen, range(5)))
+    assert start("serve", "--port", 8001).wait() == 2, "a second service would be left with the first one's proxy"
     replace_a_node()
     assert [client.verify("A", pen(number, signer)).accepted for number in (6, 7) for signer in (0, 1)] == [
         True,
         False,
     ] * 2
     print("serving outlived a node", flush=True)
+    command.terminate()
+    command.wait()
+    until(lambda: not is_up())
 finally:
     command.terminate()
     command.wait()

@@ -1,6 +1,7 @@
 """Checks the cluster files against Ray's own schemas, offline."""
 
 import json
+import re
 from importlib.metadata import distribution
 from pathlib import Path
 
@@ -17,10 +18,16 @@ def test_the_launchers_file_is_valid_and_opens_no_port_to_the_world():
     jsonschema.validate(
         cluster, json.loads(distribution("ray").locate_file("ray/autoscaler/ray-schema.json").read_text())
     )
-    rules = cluster["provider"]["security_group"]["IpPermissions"]
-    assert cluster["auth_mode"] == "token" and all(
-        one["CidrIp"].startswith("10.") for rule in rules for one in rule["IpRanges"]
+    assert cluster["auth_mode"] == "token" and cluster["provider"]["use_internal_ips"]
+    # Where these are missing, Ray opens SSH to everyone, and picks an image that is older than the GPUs.
+    assert all(
+        {"SecurityGroupIds", "ImageId"} <= set(n["node_config"]) for n in cluster["available_node_types"].values()
     )
+
+
+def test_the_image_and_its_extra_are_for_one_cuda():
+    image = (ROOT / "deploy/Dockerfile").read_text()
+    assert re.search(r"FROM .*-cu(\d\d)", image)[1] == re.search(r"\[cuda(\d\d)", image)[1]
 
 
 def test_the_rayservice_names_our_application_and_its_image_bounds_the_proxy():

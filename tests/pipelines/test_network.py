@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from support import MMSIGN, in_own_network
+from support import MMSIGN, in_own_network, until
 
 pytestmark = pytest.mark.xdist_group("network")
 LOOPBACK = {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
@@ -73,11 +73,37 @@ def test_the_whole_demo_stays_on_loopback_and_leaves_no_process(tmp_path):
     assert (tmp_path / "mmsign-demo/maps.png").exists() and (tmp_path / "mmsign-demo/report.html").exists()
 
 
+def test_a_killed_run_leaves_no_process_and_no_folder(tmp_path):
+    script = """
+import time
+from mmsign.pipelines.cluster import ray_running
+with ray_running():
+    import ray
+    print(ray.get(ray.remote(lambda: __import__("os").environ["HOME"]).remote()), flush=True)
+    time.sleep(300)
+"""
+    with subprocess.Popen(in_own_network([sys.executable, "-c", script]), stdout=subprocess.PIPE, text=True) as run:
+        scratch = Path(run.stdout.readline().strip())
+        started, mode = psutil.Process(run.pid).children(recursive=True), scratch.stat().st_mode
+        run.kill()
+    assert len(started) > 4 and not mode & 0o077
+
+    def is_gone(process):
+        with suppress(psutil.NoSuchProcess):
+            return process.status() == psutil.STATUS_ZOMBIE
+        return True
+
+    until(lambda: all(map(is_gone, started)) and not scratch.exists(), 20)
+
+
 @pytest.mark.skipif(not os.environ.get("MULTI_NODE"), reason="it takes minutes; `make test-cluster` runs it")
-def test_a_cluster_outlives_the_loss_of_nodes(tmp_path):
+def test_a_cluster_outlives_the_loss_of_nodes(tmp_path, postgres):
     script = Path(__file__).with_name("multi_node.py")
     result = subprocess.run(
-        in_own_network([sys.executable, script, tmp_path]), capture_output=True, text=True, timeout=900
+        in_own_network([sys.executable, script, tmp_path, postgres("postgres")]),
+        capture_output=True,
+        text=True,
+        timeout=900,
     )
     assert result.returncode == 0, result.stdout + result.stderr[-5000:]
     assert result.stdout.count("outlived") == 3

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -11,7 +12,7 @@ import numpy as np
 import psutil
 import pyarrow.parquet as pq
 import pytest
-from support import SMALL, free_port, pen, radar, until, words
+from support import SMALL, crowd, free_port, pen, radar, until, words
 
 from mmsign.formats.records import Selection
 from mmsign.formats.settings import cli_text
@@ -20,7 +21,7 @@ from mmsign.models.model import installed_model, signer_mark
 from mmsign.models.training import Training
 from mmsign.models.trials import Protocol
 from mmsign.operators.signers import generated_set
-from mmsign.pipelines.cluster import ray_running
+from mmsign.pipelines.cluster import SPARE_CPUS, cores, ray_running
 from mmsign.pipelines.evaluate import candidates_of, evaluate
 from mmsign.pipelines.features import build_features
 from mmsign.pipelines.ingest import ingest
@@ -28,10 +29,11 @@ from mmsign.pipelines.jobs import map_jobs
 from mmsign.pipelines.report import write_report
 from mmsign.pipelines.samples import Samples
 from mmsign.pipelines.simulate import Recorder, motions, simulate_features
-from mmsign.pipelines.train import train
+from mmsign.pipelines.train import _workers_that_fit, train
 from mmsign.serving import access, tenants
 from mmsign.serving.card_player import played
 from mmsign.serving.client import Client
+from mmsign.serving.erasure import erase_signer
 from mmsign.serving.server import Listening, serve_environment, serving
 from mmsign.serving.station import Radar, Station
 from mmsign.serving.store import Place, Store
@@ -71,6 +73,25 @@ def test_features_do_only_what_is_selected_and_missing(dataset, tmp_path):
     assert sorted(pq.read_table(out)["name"].to_pylist()) == sorted(
         path.name for path in dataset.glob("[AB]?.[bc][is]*")
     )
+
+
+def test_overlapping_runs_give_each_row_once_and_bring_back_nobody_erased(dataset, tmp_path):
+    ingest(dataset, archive := tmp_path / "archive")
+    out, selections = tmp_path / "features", [Selection(), Selection(signer="A"), Selection(since="2026-02-01")]
+    with ThreadPoolExecutor(3) as pool:
+        assert sum(pool.map(lambda chosen: build_features(archive, out, selection=chosen).done, selections)) == 8
+    shutil.copy(next(out.glob("*.parquet")), out / "part-r1-doubled.parquet")
+    list(erase_signer("default", "A", [], [out], []))
+    assert ((again := build_features(archive, out)).done, again.erased, again.already) == (0, 4, 4)
+    assert pq.read_table(out)["signer"].to_pylist() == ["B"] * 4
+    list(erase_signer("default", "B", [archive], [], []))
+    build_features(archive, out)
+    assert not list(out.glob("*.parquet"))
+
+
+def test_more_workers_than_there_is_room_for_do_not_wait_for_ever():
+    assert _workers_that_fit(2, gpu=False) == 2
+    assert _workers_that_fit(10_000, gpu=False) == cores() + SPARE_CPUS
 
 
 def test_a_job_that_kills_its_worker_once_is_done_again(tmp_path):
@@ -135,6 +156,10 @@ def test_two_replicas_serve_as_one_and_outlive_a_kill(place):
             assert Station(client, Radar(card, SMALL), thin=True, reconnects=False).take("A").accepted
         raw = {"file": ("a.bin", words(radar(7)).tobytes()), "config": ("a.cfg", cli_text(SMALL))}
         assert httpx.post(f"{listening.url}/v1/signers/A/verify", files=raw, headers=client.headers).json()["accepted"]
+        greedy = access.create_key(store, access.local_caller("notary"), "admin")
+        with crowd(listening.url, greedy, uploads=150, streams=40) as statuses:
+            assert client.signer("A") and httpx.get(f"{listening.url}/healthz").is_success
+            assert statuses == {429}
         threading.Timer(0.05, until(lambda: own_workers("ServeReplica"))[0].kill).start()
         verdicts = [
             client.verify("A", pen(number % 3 + 6 if number < 3 else number, signer=int(number > 2)))

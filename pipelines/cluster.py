@@ -109,7 +109,6 @@ def _own_ray(scratch: Path, environment: dict[str, str]) -> Iterator[None]:
     ray._private.ray_constants.ENABLE_RAY_CLUSTER = False  # In case the caller imported Ray before.
     home = os.path.expanduser("~")
     try:
-        # Every process that Ray starts inherits this, which is also how the scratch folder's watcher knows them.
         os.environ["HOME"] = str(scratch)
         try:
             _init(

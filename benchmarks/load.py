@@ -97,7 +97,7 @@ def run(_scratch):
             )
         with store.database.reading() as connection:
             audited = connection.scalar(
-                select(func.count()).where(tables.audit.c.action == "verify", tables.audit.c.outcome != "delayed")
+                select(func.count()).where(tables.audit.c.action == "verify", tables.audit.c.score.is_not(None))
             )
         print(f"\n{answered:,} verdicts were given, and the audit trail holds {audited:,}.")
         flood(listening.url, keys[0])

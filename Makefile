@@ -23,7 +23,7 @@ test: install
 	$(BIN)/pytest -n 2 --dist loadgroup
 
 test-cluster: install
-	MULTI_NODE=1 $(BIN)/pytest tests/pipelines/test_network.py -k cluster
+	MULTI_NODE=1 $(BIN)/pytest tests/pipelines/runtime/test_network.py -k cluster
 
 # mypy finds the packages through a link, as the checkout has no mmsign folder.
 lint: install

@@ -15,13 +15,13 @@ from benchmarks.inputs import REFERENCE, capture
 from benchmarks.plain import plain_map
 from benchmarks.timing import heading, once, row
 from mmsign.formats import Labels, read_capture, write_capture
-from mmsign.formats.dataset import write_manifest
+from mmsign.formats.stores.dataset import write_manifest
 from mmsign.operators import extract
 from mmsign.operators.device import resolve_device
-from mmsign.pipelines.cluster import cores, ray_running
 from mmsign.pipelines.features import build_features
 from mmsign.pipelines.ingest import ingest
-from mmsign.pipelines.jobs import WORKERS_A_GPU, quiet_ray_data
+from mmsign.pipelines.runtime.cluster import cores, ray_running
+from mmsign.pipelines.runtime.jobs import WORKERS_A_GPU, quiet_ray_data
 
 CAPTURE_GB = 80 * REFERENCE.frame_bytes / 1e9
 
@@ -127,7 +127,7 @@ def reprocessing(scratch, device, count):
                 marks.append((time.perf_counter(), done))
 
             whole = size / once(
-                partial(build_features, scratch / "archive", scratch / where, device=device, advance=note)
+                partial(build_features, scratch / "archive", scratch / where, device=device, progress=note)
             )
             ours = steady_rate(marks, workers)
             rates = (f"{rate:.2f}" for rate in (ours, whole, reading, front_end))

@@ -3,10 +3,10 @@
 import time
 
 from benchmarks.timing import heading, row
-from mmsign.models.training import Training
+from mmsign.models.training.settings import Training
 from mmsign.operators.device import resolve_device
-from mmsign.operators.signers import generated_set
-from mmsign.pipelines.cluster import ray_running
+from mmsign.operators.simulation.signers import generated_set
+from mmsign.pipelines.runtime.cluster import ray_running
 from mmsign.pipelines.samples import Samples
 from mmsign.pipelines.simulate import Recorder, motions, simulate_features
 from mmsign.pipelines.train import train

@@ -7,15 +7,15 @@ import numpy as np
 
 from benchmarks.timing import heading, row
 from mmsign.formats import Capture, PenTrace, PoorSignature, read_dataset
+from mmsign.models.evaluation.metrics import error_curve
+from mmsign.models.evaluation.trials import group_by_signer
 from mmsign.models.model import installed_model
 from mmsign.models.policy import DRIFTED_REFERENCES, could_be_one_motion, fused, may_update_template, odd_one_out
-from mmsign.models.trials import group_by_signer
 from mmsign.operators import derive, extract
-from mmsign.operators.fingerprint import Fingerprint
-from mmsign.operators.generated import short_chirps
-from mmsign.operators.metrics import error_curve
-from mmsign.operators.scene import Scene, simulate
-from mmsign.operators.segmenter import Segmenter
+from mmsign.operators.matching.fingerprint import Fingerprint
+from mmsign.operators.radar.segmenter import Segmenter
+from mmsign.operators.simulation.devices import short_chirps
+from mmsign.operators.simulation.scene import Scene, simulate
 from mmsign.pipelines.check import check_signers
 
 

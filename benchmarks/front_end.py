@@ -12,8 +12,8 @@ from benchmarks.timing import heading, median, ms, row
 from mmsign.formats import Capture, read_capture, write_capture
 from mmsign.operators import FrontEnd, extract
 from mmsign.operators.device import why_no_gpu
-from mmsign.operators.doppler import time_velocity_map
-from mmsign.operators.front_end import gate_capture
+from mmsign.operators.radar.doppler import time_velocity_map
+from mmsign.operators.radar.front_end import gate_capture
 
 SHAPES = [
     (256, 4, 255, 80),
@@ -67,7 +67,7 @@ def on_cpu(path, samples, receivers, loops, frames):
 
 def run(scratch):
     heading(
-        "Front end, file to features, one core",
+        "ProxyLimits end, file to features, one core",
         "samples x receivers x loops x frames",
         "MB",
         "mmsign",
@@ -91,13 +91,13 @@ def on_gpu(path):
     import cupy
 
     name = cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
-    heading(f"Front end on {name}", "capture", "work", "baseline", "one at a time", "sustained, three streams")
+    heading(f"ProxyLimits end on {name}", "capture", "work", "baseline", "one at a time", "sustained, three streams")
     for label, profile in (("reference", REFERENCE), ("200 x 4 x 201", shaped(200, 4, 201))):
         _one_shape(label, profile, path, cupy)
 
 
 def _one_shape(label, profile, path, cupy):
-    from mmsign.operators.range_cuda import pinned_frames
+    from mmsign.operators.radar.range_cuda import pinned_frames
 
     def own_stream():
         cupy.cuda.Stream(non_blocking=True).use()

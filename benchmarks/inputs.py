@@ -4,8 +4,8 @@ from functools import cache
 import numpy as np
 
 from mmsign.formats import Capture, PenTrace, read_profile
-from mmsign.operators.scene import Scene, simulate
-from mmsign.operators.signers import Generated, Tablet
+from mmsign.operators.simulation.scene import Scene, simulate
+from mmsign.operators.simulation.signers import Generated, Tablet
 
 REFERENCE = read_profile("reference")
 

@@ -5,14 +5,14 @@ import torch
 
 from benchmarks.inputs import pen
 from benchmarks.timing import heading, median, ms, row
-from mmsign.models.maml_learner import MamlLearner, task_loss
-from mmsign.models.training import Training
-from mmsign.models.trials import group_by_signer
+from mmsign.models.evaluation.trials import group_by_signer
+from mmsign.models.training.augmentation import augment
+from mmsign.models.training.maml_learner import MamlLearner, task_loss
+from mmsign.models.training.settings import Training
 from mmsign.operators import derive
-from mmsign.operators.augment import augment
-from mmsign.operators.signers import generated_set
-from mmsign.operators.time_functions import plain_functions
-from mmsign.operators.warping import warp_cost
+from mmsign.operators.matching.time_functions import plain_functions
+from mmsign.operators.matching.warping import warp_cost
+from mmsign.operators.simulation.signers import generated_set
 
 
 def warping(seconds, distance_fast):

@@ -16,11 +16,12 @@ from benchmarks.inputs import pen
 from benchmarks.service import encoded, running
 from benchmarks.timing import heading, ms, row
 from mmsign.models.model import installed_model
-from mmsign.serving import access, tables
-from mmsign.serving.attempts import Attempt
 from mmsign.serving.client import Client
-from mmsign.serving.dossier import Dossier
-from mmsign.serving.templates import template_bytes, template_stamp
+from mmsign.serving.service import access
+from mmsign.serving.service.attempts import Attempt
+from mmsign.serving.service.templates import template_bytes, template_stamp
+from mmsign.serving.store import tables
+from mmsign.serving.store.signer_record import SignerRecord
 
 STATIONS, TENANTS, EVERY_S, ROUND_S = 200, 20, 10, 30
 
@@ -31,15 +32,19 @@ def fill(store, numbers, references):
     data = template_bytes(model.enrol([model.prepare(one.features) for one in references]))
     with store.database.writing() as connection:
         for number in numbers:
-            dossier = Dossier.opened_or_created(store, connection, *(place := (f"t{number % TENANTS}", f"s{number}")))
+            signer_record = SignerRecord.opened_or_created(
+                store, connection, *(place := (f"t{number % TENANTS}", f"s{number}"))
+            )
             for one in references:
-                dossier.remember(
-                    dossier.add_reference(one.signature, "pen", "genuine", "enrolled"),
+                signer_record.remember(
+                    signer_record.add_reference(one.signature, "pen", "genuine", "enrolled"),
                     "pen",
                     "reference",
                     one.fingerprint.mark,
                 )
-            dossier.keep_template("pen", template_stamp(Dossier(store, connection, *place).row, "pen", model), data)
+            signer_record.keep_template(
+                "pen", template_stamp(SignerRecord(store, connection, *place).row, "pen", model), data
+            )
 
 
 def processes(*titles):

@@ -13,21 +13,21 @@ from websockets.sync.client import connect
 from benchmarks.inputs import REFERENCE, capture, pen
 from benchmarks.timing import heading, ms, row
 from mmsign.formats import write_pen
-from mmsign.formats.settings import cli_text
+from mmsign.formats.radar.settings import cli_text
 from mmsign.formats.signature import signature_bytes
 from mmsign.operators import derive
-from mmsign.operators.scene import Scene, simulate
-from mmsign.serving import access, signers
+from mmsign.operators.simulation.scene import Scene, simulate
 from mmsign.serving.client import Client
 from mmsign.serving.server import Listening, serving
-from mmsign.serving.store import Store
+from mmsign.serving.service import access, signers
+from mmsign.serving.store.store import Store
 
 
 @contextmanager
 def running(**options):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         listening = Listening(port=probe.getsockname()[1])
-    with serving(listening, (store := Store()).place, **options):
+    with serving(listening, (store := Store()).config, **options):
         yield store, listening
 
 

@@ -1,4 +1,4 @@
-"""Commands on the local store: keys, signers, models, settings and upkeep."""
+"""Commands on the local store: keys, signers, models, settings and backup."""
 
 import sys
 from collections.abc import Iterator
@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 from typer import Argument, Option
 
-from mmsign.cli.display import print_fields, print_table, progress
+from mmsign.cli.display import print_fields, print_table, progress_bars
 from mmsign.cli.options import Tenant
 
 if TYPE_CHECKING:
     from mmsign.serving.schemas import Caller
-    from mmsign.serving.store import Store
+    from mmsign.serving.store.store import Store
 
 app = typer.Typer()
 keys, signers, models, store = (typer.Typer(no_args_is_help=True) for _ in range(4))
@@ -26,11 +26,11 @@ app.add_typer(store, name="store", help="Back up, restore and re-key the store, 
 
 def open_store(tenant: str, *, may_be_new: bool = False) -> tuple["Store", "Caller"]:
     """A mistyped home or tenant is an error. Only the default tenant's settings can come before any store."""
-    from mmsign.formats.dataset import DEFAULT_TENANT
     from mmsign.formats.errors import InputError
-    from mmsign.serving.access import local_caller
-    from mmsign.serving.store import Store
-    from mmsign.serving.tenants import describe_tenant
+    from mmsign.formats.stores.dataset import DEFAULT_TENANT
+    from mmsign.serving.service.access import local_caller
+    from mmsign.serving.service.tenants import describe_tenant
+    from mmsign.serving.store.store import Store
 
     caller = local_caller(tenant)
     try:
@@ -39,7 +39,7 @@ def open_store(tenant: str, *, may_be_new: bool = False) -> tuple["Store", "Call
         if not (error.code == "no_store" and may_be_new and caller.tenant == DEFAULT_TENANT):
             raise
         opened = Store()
-        print(f"mmsign: made a new signer store in {opened.place}", file=sys.stderr)
+        print(f"mmsign: made a new signer store in {opened.config}", file=sys.stderr)
     if caller.tenant != DEFAULT_TENANT:
         describe_tenant(opened, caller.tenant)
     return opened, caller
@@ -48,13 +48,13 @@ def open_store(tenant: str, *, may_be_new: bool = False) -> tuple["Store", "Call
 @contextmanager
 def announcing_new_tenant(opened: "Store", tenant: str) -> Iterator[None]:
     """Says so if the tenant comes to be meanwhile, as its name or MMSIGN_HOME may have been mistyped."""
-    from mmsign.formats.dataset import DEFAULT_TENANT
-    from mmsign.serving.tenants import tenant_exists
+    from mmsign.formats.stores.dataset import DEFAULT_TENANT
+    from mmsign.serving.service.tenants import tenant_exists
 
     is_new = tenant != DEFAULT_TENANT and not tenant_exists(opened, tenant)
     yield
     if is_new:
-        print(f"mmsign: made the new tenant {tenant} in {opened.place}", file=sys.stderr)
+        print(f"mmsign: made the new tenant {tenant} in {opened.config}", file=sys.stderr)
 
 
 @keys.command("create")
@@ -64,8 +64,8 @@ def create_key(
     name: Annotated[str, Option(help="Such as the desk that will use it.")] = "",
 ) -> None:
     """Print a new key. It cannot be shown again. A tenant's first key makes the tenant."""
-    from mmsign.serving import access
-    from mmsign.serving.store import Store
+    from mmsign.serving.service import access
+    from mmsign.serving.store.store import Store
 
     caller, opened = access.local_caller(tenant), Store()
     with announcing_new_tenant(opened, caller.tenant):
@@ -75,7 +75,8 @@ def create_key(
 @keys.command("list")
 def list_keys(tenant: str) -> None:
     """List a tenant's keys."""
-    from mmsign.serving import access, schemas
+    from mmsign.serving import schemas
+    from mmsign.serving.service import access
 
     opened, caller = open_store(tenant)
     print_table(list(schemas.Key.model_fields), (dict(key).values() for key in access.list_keys(opened, caller.tenant)))
@@ -84,7 +85,7 @@ def list_keys(tenant: str) -> None:
 @keys.command("revoke")
 def revoke_key(tenant: str, key: Annotated[str, Argument(help="The key, or its id from `keys list`.")]) -> None:
     """Revoke a key, at once on every replica."""
-    from mmsign.serving import access
+    from mmsign.serving.service import access
 
     access.revoke_key(*open_store(tenant), key.removeprefix("mms_").partition("_")[0])
 
@@ -92,7 +93,7 @@ def revoke_key(tenant: str, key: Annotated[str, Argument(help="The key, or its i
 @signers.command("list")
 def list_signers(tenant: Tenant = "default") -> None:
     """List a tenant's signers."""
-    from mmsign.serving.signers import list_signers
+    from mmsign.serving.service.signers import list_signers
 
     opened, caller = open_store(tenant)
     print_table(
@@ -104,7 +105,7 @@ def list_signers(tenant: Tenant = "default") -> None:
 def show_signer(signer: str, tenant: Tenant = "default") -> None:
     """List a signer's references."""
     from mmsign.serving.schemas import Reference
-    from mmsign.serving.signers import describe_signer
+    from mmsign.serving.service.signers import describe_signer
 
     opened, caller = open_store(tenant)
     found = describe_signer(opened, caller.tenant, signer)
@@ -119,7 +120,7 @@ def delete_signer(
     tenant: Tenant = "default",
 ) -> None:
     """Delete a signer from the store. `mmsign erase` also reaches archives."""
-    from mmsign.serving import signers as held
+    from mmsign.serving.service import signers as held
 
     if reference is None:
         held.delete_signer(*open_store(tenant), signer)
@@ -130,7 +131,7 @@ def delete_signer(
 @signers.command("lift-delay")
 def lift_delay(signer: str, tenant: Tenant = "default") -> None:
     """Let a signer who failed five times try again now."""
-    from mmsign.serving import signers as held
+    from mmsign.serving.service import signers as held
 
     held.lift_delay(*open_store(tenant), signer)
 
@@ -139,7 +140,7 @@ def lift_delay(signer: str, tenant: Tenant = "default") -> None:
 def publish(model: Path, tenant: Tenant = "default") -> None:
     """Serve a model to a tenant. Nobody signs again."""
     from mmsign.models.model import load_model
-    from mmsign.serving import tenants
+    from mmsign.serving.service import tenants
 
     print_fields(dict(tenants.publish(*open_store(tenant, may_be_new=True), load_model(model))))
 
@@ -147,7 +148,7 @@ def publish(model: Path, tenant: Tenant = "default") -> None:
 @models.command()
 def rollback(sensor: Literal["pen", "radar"], tenant: Tenant = "default") -> None:
     """Go back to the tenant's previous model."""
-    from mmsign.serving import tenants
+    from mmsign.serving.service import tenants
 
     print_fields(dict(tenants.roll_back(*open_store(tenant), sensor)))
 
@@ -157,8 +158,8 @@ def build_installed(folder: Path) -> None:
     """Rebuild the models that ship in the package, from generated signers."""
     from mmsign.pipelines import installed
 
-    with progress() as advance:
-        installed.build_installed(folder, advance)
+    with progress_bars() as progress:
+        installed.build_installed(folder, progress)
 
 
 @app.command("tenant")
@@ -168,7 +169,8 @@ def tenant_settings(
     threshold_shift: Annotated[float | None, Option(min=-3, max=20, help="Added to the model's threshold.")] = None,
 ) -> None:
     """Show or change a tenant's settings."""
-    from mmsign.serving import schemas, tenants
+    from mmsign.serving import schemas
+    from mmsign.serving.service import tenants
 
     changes = schemas.TenantChanges(follow_drift=follow_drift, threshold_shift=threshold_shift)
     print_fields(dict(tenants.change_tenant(*open_store(tenant, may_be_new=True), changes)))
@@ -177,9 +179,9 @@ def tenant_settings(
 @store.command()
 def backup(file: Path) -> None:
     """Copy the store, also while it serves. The keys folder is not included: mirror it apart."""
-    from mmsign.serving import upkeep
+    from mmsign.serving.store import backup
 
-    upkeep.back_up(open_store("default")[0], file)
+    backup.back_up(open_store("default")[0], file)
 
 
 @store.command()
@@ -188,8 +190,8 @@ def restore(
     replace: Annotated[bool, Option("--replace", help="Discard the signers and keys that are newer.")] = False,
 ) -> None:
     """Restore a backup. Deletions, delays, stricter settings and the audit trail stay as they are."""
-    from mmsign.serving.restore import restore
-    from mmsign.serving.store import Store
+    from mmsign.serving.store.restore import restore
+    from mmsign.serving.store.store import Store
 
     print("restored", *restore(Store(), file, replace=replace), sep="\n")
 
@@ -199,17 +201,17 @@ def rotate_key(
     drop_old: Annotated[bool, Option("--drop-old", help="Earlier backups can then never be opened.")] = False,
 ) -> None:
     """Put every signer under a new master key."""
-    from mmsign.serving import upkeep
+    from mmsign.serving.store import backup
 
-    print(f"{upkeep.rotate_key(open_store('default')[0], drop_old=drop_old):,} signers are under the new key")
+    print(f"{backup.rotate_key(open_store('default')[0], drop_old=drop_old):,} signers are under the new key")
 
 
 @store.command("audit")
 def export_audit(file: Path, tenant: Tenant = "default") -> None:
     """Write a tenant's audit trail as CSV."""
     from mmsign.formats.files import written
-    from mmsign.serving import audit
-    from mmsign.serving.tenants import describe_tenant
+    from mmsign.serving.service.tenants import describe_tenant
+    from mmsign.serving.store import audit
 
     opened, caller = open_store(tenant)
     describe_tenant(opened, caller.tenant)  # The default one too: leaving out --tenant must not empty the export.

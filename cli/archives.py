@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import typer
 from typer import Argument, Option
 
-from mmsign.cli.display import finish, progress
+from mmsign.cli.display import finish, progress_bars
 from mmsign.cli.options import Address, Config, Device, Layout, Tenant
 
 app = typer.Typer()
@@ -36,9 +36,9 @@ def simulate(
     address: Address = None,
 ) -> None:
     """Put pen motion through radar physics."""
-    from mmsign.formats.settings import read_profile
-    from mmsign.operators.scene import Scene
-    from mmsign.operators.signers import generated_set
+    from mmsign.formats.radar.settings import read_profile
+    from mmsign.operators.simulation.scene import Scene
+    from mmsign.operators.simulation.signers import generated_set
     from mmsign.pipelines import simulate as simulation
 
     most = {"genuine": genuine, "skilled": skilled, "imitative": imitative}
@@ -56,11 +56,11 @@ def simulate(
                 chosen.append((labels, motion))
     scene = Scene(size, distance, sideways, pen_length, crowd)
     recorder = simulation.Recorder(sensor, read_profile(config or "reference"), scene, seed)
-    with progress() as advance:
+    with progress_bars() as progress:
         if features:
-            outcome = simulation.simulate_features(chosen, out, recorder, address=address, advance=advance)
+            outcome = simulation.simulate_features(chosen, out, recorder, address=address, progress=progress)
         else:
-            outcome = simulation.simulate_files(chosen, Path(out), recorder, advance)
+            outcome = simulation.simulate_files(chosen, Path(out), recorder, progress)
     finish(outcome, "simulated")
 
 
@@ -76,9 +76,9 @@ def ingest(
     """Add recordings to an archive of Parquet shards."""
     from mmsign.pipelines import ingest as ingestion
 
-    with progress() as advance:
+    with progress_bars() as progress:
         outcome = ingestion.ingest(
-            source, archive, config=config, layout=layout, compress=compress, address=address, advance=advance
+            source, archive, config=config, layout=layout, compress=compress, address=address, progress=progress
         )
     finish(outcome, "added")
 
@@ -95,12 +95,12 @@ def features(
     address: Address = None,
 ) -> None:
     """Derive the features that an archive still lacks."""
-    from mmsign.formats.records import Selection
+    from mmsign.formats.stores.records import Selection
     from mmsign.pipelines.features import build_features
 
     selection = Selection(tenant, signer, *(day.date().isoformat() if day else "" for day in (since, until)))
-    with progress() as advance:
-        outcome = build_features(archive, out, device=device, selection=selection, address=address, advance=advance)
+    with progress_bars() as progress:
+        outcome = build_features(archive, out, device=device, selection=selection, address=address, progress=progress)
     finish(outcome, "derived")
 
 
@@ -113,7 +113,7 @@ def erase(
     spool: Annotated[list[Path] | None, Option(help="Repeat for several.")] = None,
 ) -> None:
     """Erase a signer from the store, and from the spools, archives and features named."""
-    from mmsign.serving.erasure import erase_signer
+    from mmsign.serving.service.erasure import erase_signer
 
     for place, count in erase_signer(tenant, signer, archive or [], features or [], spool or []):
         print(f"{count:,} signatures erased from {place}")

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mmsign.cli.display import print_table, progress
+from mmsign.cli.display import print_table, progress_bars
 
 if TYPE_CHECKING:
-    from mmsign.pipelines.jobs import Advance
+    from mmsign.pipelines.runtime.jobs import ProgressCallback
 
 app = typer.Typer()
 SEED = 3
@@ -25,11 +25,11 @@ def demo(
     steps: Annotated[int, typer.Option(min=1, help="Of MAML.")] = 320,
 ) -> None:
     """Run the whole path: captures, archive, features, training, and verdicts over HTTP."""
-    from mmsign.pipelines.scratch import scratch_folder
+    from mmsign.pipelines.runtime.scratch import scratch_folder
 
     out.mkdir(parents=True, exist_ok=True)
-    with scratch_folder() as scratch, progress() as advance:
-        rows = _run(scratch, out, signers, steps, advance)
+    with scratch_folder() as scratch, progress_bars() as progress:
+        rows = _run(scratch, out, signers, steps, progress)
     print("\nA new signer, enrolled from five simulated radar captures and judged over HTTP:")
     print_table(("model", "signature", "verdict", "score", "threshold"), rows)
     print("\nThis signer was chosen for a steady hand. The report has the error rates of ten others.")
@@ -37,38 +37,42 @@ def demo(
     print(f"picture: {out / 'maps.png'}\nreport:  {out / 'report.html'}")
 
 
-def _run(scratch: Path, out: Path, signers: int, steps: int, advance: "Advance") -> list[tuple]:
+def _run(scratch: Path, out: Path, signers: int, steps: int, progress: "ProgressCallback") -> list[tuple]:
+    from mmsign.models.evaluation.trials import Protocol
     from mmsign.models.model import installed_model
-    from mmsign.models.training import Training
-    from mmsign.models.trials import Protocol
+    from mmsign.models.training.settings import Training
     from mmsign.operators.features import derive
-    from mmsign.operators.generated import short_chirps
-    from mmsign.operators.scene import Scene
-    from mmsign.operators.signers import Generated, generated_set
-    from mmsign.pipelines import cluster, evaluate, features, ingest, plots, report, samples, simulate, train
-    from mmsign.serving import access, client, server, store, tenants
+    from mmsign.operators.simulation.devices import short_chirps
+    from mmsign.operators.simulation.scene import Scene
+    from mmsign.operators.simulation.signers import Generated, generated_set
+    from mmsign.pipelines import evaluate, features, ingest, samples, simulate, train
+    from mmsign.pipelines.reports import html, plots
+    from mmsign.pipelines.runtime import cluster
+    from mmsign.serving import client, server
+    from mmsign.serving.service import access, tenants
+    from mmsign.serving.store import store
 
     # Short chirps keep the files small, and the noise is lowered by what they no longer average away.
     recorder = simulate.Recorder(profile=short_chirps(64), scene=Scene(noise_db=-15, crowd=0))
     listening = server.Listening(port=_free_port())
-    state = store.Store(store.Place(scratch / "home"))
+    state = store.Store(store.StoreConfig(scratch / "home"))
     simulate.simulate_files(
-        simulate.motions(generated_set(signers, 10, 6, 2, SEED)), scratch / "raw", recorder, advance
+        simulate.motions(generated_set(signers, 10, 6, 2, SEED)), scratch / "raw", recorder, progress
     )
-    ingest.ingest(scratch / "raw", scratch / "archive", advance=advance)
-    with cluster.ray_running("local", server.serve_environment(state.place)):
-        features.build_features(scratch / "archive", scratch / "features", device="auto", advance=advance)
-        paper = train.train(samples.Samples(scratch / "features"), Training("maml", steps), scratch, advance=advance)
+    ingest.ingest(scratch / "raw", scratch / "archive", progress=progress)
+    with cluster.ray_running("local", server.serve_environment(state.config)):
+        features.build_features(scratch / "archive", scratch / "features", device="auto", progress=progress)
+        paper = train.train(samples.Samples(scratch / "features"), Training("maml", steps), scratch, progress=progress)
         unseen = simulate.motions(generated_set(10, 12, 10, 0, SEED + 1))
         simulate.simulate_features(
             unseen,
             scratch / "generated signers",
             recorder,
-            advance=lambda _, *counts: advance("unseen signers", *counts),
+            progress=lambda _, *counts: progress("unseen signers", *counts),
         )
         models = {"default": installed_model("radar"), "DTW": installed_model("radar", "dtw"), "MAML": paper}
         tested = samples.Samples(scratch / "generated signers")
-        report.write_report(evaluate.evaluate(tested, evaluate.candidates_of(dict(models)), Protocol((1, 5), 2)), out)
+        html.write_report(evaluate.evaluate(tested, evaluate.candidates_of(dict(models)), Protocol((1, 5), 2)), out)
 
         def signed(label: str, number: int, signer: int = STEADY_SIGNER) -> tuple:
             signature = Generated(SEED + 2, signer, label, number)
@@ -83,18 +87,18 @@ def _run(scratch: Path, out: Path, signers: int, steps: int, advance: "Advance")
         keys = {name: access.create_key(state, access.local_caller(name), "admin") for name in ("MAML", "default")}
         tenants.publish(state, access.local_caller("MAML"), paper)
         rows = []
-        advance("serving", 0, 1)
-        with server.serving(listening, state.place):
+        progress("serving", 0, 1)
+        with server.serving(listening, state.config):
             for tenant, key in keys.items():
-                with client.Client(listening.url, key) as desk:
-                    desk.enrol(
+                with client.Client(listening.url, key) as service:
+                    service.enrol(
                         "new signer", *references["genuine"], forgeries=references["skilled"] * (tenant == "MAML")
                     )
                     for name, (signature, _) in [*asked.items(), ("the first, replayed", asked["genuine"])]:
-                        verdict = desk.verify("new signer", signature)
+                        verdict = service.verify("new signer", signature)
                         word = "accepted" if verdict.accepted else f"rejected ({verdict.reason})"
                         rows.append((tenant, name, word, f"{verdict.score:.2f}", f"{verdict.threshold:.2f}"))
-        advance("serving", 1, 1)
+        progress("serving", 1, 1)
     shown = [
         (f"{name}: {word.partition(' ')[0]}", asked[name][1])
         for model, name, word, *_ in rows

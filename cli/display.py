@@ -23,7 +23,7 @@ class Notices(logging.Handler):
 
 
 @contextmanager
-def progress() -> Iterator[Callable[[str, float, float], None]]:
+def progress_bars() -> Iterator[Callable[[str, float, float], None]]:
     """A bar for each stage. What follows a tab in a stage's name is a note on it."""
     from rich import progress as bars
     from rich.console import Console
@@ -39,7 +39,7 @@ def progress() -> Iterator[Callable[[str, float, float], None]]:
     tasks: dict[str, Any] = {}
     with bars.Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as shown:
 
-        def advance(stage: str, done: float, total: float) -> None:
+        def progress(stage: str, done: float, total: float) -> None:
             stage, _, note = stage.partition("\t")
             if stage not in tasks:
                 tasks[stage] = shown.add_task(stage, note="")
@@ -47,7 +47,7 @@ def progress() -> Iterator[Callable[[str, float, float], None]]:
                 shown.reset(tasks[stage])
             shown.update(tasks[stage], completed=done, total=total, note=note)
 
-        yield advance
+        yield progress
 
 
 def print_table(header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:

@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 from mmsign.cli.administration import open_store
-from mmsign.cli.display import print_table, progress
+from mmsign.cli.display import print_table, progress_bars
 from mmsign.cli.options import Address, Device, Features, ModelName, Rate, Tenant, WhichSensor
 
 if TYPE_CHECKING:
@@ -47,9 +47,9 @@ def train(
     """Train and calibrate a model. After an interruption, the same command resumes."""
     from mmsign.formats.files import make_folder
     from mmsign.models.model import load_model
-    from mmsign.models.training import Training
+    from mmsign.models.training.settings import Training
     from mmsign.pipelines import train as trainer
-    from mmsign.pipelines.plots import plot_curve
+    from mmsign.pipelines.reports.plots import plot_curve
     from mmsign.pipelines.samples import Samples
 
     if model.is_dir():
@@ -58,7 +58,7 @@ def train(
     training = Training(method, steps, seed, False, false_accept_rate, variant, kinds, random_tasks, tasks)
     samples, before = Samples(features, sensor), load_model(start) if start else None
     make_folder(model.parent)
-    with progress() as advance:
+    with progress_bars() as progress:
         trained = trainer.train(
             samples,
             training,
@@ -67,7 +67,7 @@ def train(
             workers=workers,
             device=device,
             address=address,
-            advance=advance,
+            progress=progress,
         )
     trained.save(model)
     if curve := trained.training["curve"]:
@@ -89,15 +89,15 @@ def calibrate(
 
     With --publish and no --model, the model is the one that the tenant is served now.
     """
+    from mmsign.models.evaluation.thresholds import recalibrated
     from mmsign.models.model import ModelChoice
-    from mmsign.models.thresholds import recalibrated
     from mmsign.pipelines.samples import Samples
 
     choice = ModelChoice(model)
     samples = Samples(features, choice.loaded.sensor if choice.loaded else sensor)
     start = choice(samples.sensor)
     if publish:
-        from mmsign.serving import tenants
+        from mmsign.serving.service import tenants
 
         opened, caller = open_store(publish, may_be_new=True)
         if model is None:
@@ -117,10 +117,10 @@ def adapt(
     steps: Steps = None,
 ) -> None:
     """Adapt a tenant's model to its enrolled signers, and publish it."""
-    from mmsign.serving.adaptation import adapt_tenant
+    from mmsign.serving.service.adaptation import adapt_tenant
 
-    with progress() as advance:
-        model = adapt_tenant(*open_store(tenant), sensor, steps, advance)
+    with progress_bars() as progress:
+        model = adapt_tenant(*open_store(tenant), sensor, steps, progress)
     print_calibration(model)
     print(f"published to {tenant}; `mmsign models rollback {sensor} --tenant {tenant}` undoes it")
 

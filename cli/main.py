@@ -8,7 +8,7 @@ import traceback
 
 import typer
 
-from mmsign.cli import administration, archives, demo, desk, learning, measuring, service
+from mmsign.cli import administration, archives, demo, learning, measuring, service, signing
 from mmsign.cli.display import Notices
 
 COULD_NOT_TELL = 2
@@ -20,7 +20,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for module in (demo, desk, archives, learning, measuring, service, administration):
+for module in (demo, signing, archives, learning, measuring, service, administration):
     app.add_typer(module.app)
 
 

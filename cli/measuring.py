@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 from typer import Argument, Option
 
-from mmsign.cli.display import print_table, progress
+from mmsign.cli.display import print_table, progress_bars
 from mmsign.cli.options import Address, Config, Device, Features, Json, ModelName, WhichSensor
 
 if TYPE_CHECKING:
-    from mmsign.formats.dataset import Labels
+    from mmsign.formats.stores.dataset import Labels
 
 app = typer.Typer()
 
@@ -27,8 +27,8 @@ def score(
     from mmsign.models.model import ModelChoice
     from mmsign.pipelines.score import score_trials
 
-    with progress() as advance:
-        counts = score_trials(trials, out, ModelChoice(model), config, advance)
+    with progress_bars() as progress:
+        counts = score_trials(trials, out, ModelChoice(model), config, progress)
     print(f"{counts['accepted']:,} accepted, {counts['rejected']:,} rejected, {counts['error']:,} with an error")
 
 
@@ -53,11 +53,11 @@ def evaluate(
     address: Address = None,
 ) -> None:
     """Measure error rates on unseen signers. By default, those of both installed methods."""
+    from mmsign.models.evaluation.trials import Protocol
     from mmsign.models.model import ModelChoice
-    from mmsign.models.training import Training
-    from mmsign.models.trials import Protocol
+    from mmsign.models.training.settings import Training
     from mmsign.pipelines import evaluate as evaluation
-    from mmsign.pipelines.report import write_report
+    from mmsign.pipelines.reports.html import write_report
     from mmsign.pipelines.samples import Samples
 
     samples, sources = Samples(features, sensor), {}
@@ -67,9 +67,9 @@ def evaluate(
     candidates = evaluation.candidates_of({**sources, **{name: Training(name, steps) for name in method or []}})
     protocol = Protocol(tuple(sorted(set(references or Protocol().references))), draws)
     extra = Samples(train_on, samples.sensor) if train_on else None
-    with progress() as advance:
+    with progress_bars() as progress:
         result = evaluation.evaluate(
-            samples, candidates, protocol, folds=folds, extra=extra, device=device, address=address, advance=advance
+            samples, candidates, protocol, folds=folds, extra=extra, device=device, address=address, progress=progress
         )
     write_report(result, out)
     if as_json:
@@ -106,9 +106,9 @@ def check(
 
     samples = Samples(features, sensor)
     chosen = ModelChoice(model)(samples.sensor)
-    with progress() as advance:
+    with progress_bars() as progress:
         for_model = [] if chosen.recipe == RECIPE else samples.signers(recipe=chosen.recipe)
-        findings = check_signers(signers := samples.signers(), chosen, advance, for_model)
+        findings = check_signers(signers := samples.signers(), chosen, progress, for_model)
     if findings:
         print_table(Finding._fields, findings)
     print(f"{len(findings):,} findings in {sum(len(one.every()) for one in signers):,} labelled signatures")
@@ -134,8 +134,8 @@ def rescore(
     from mmsign.models.model import ModelChoice
     from mmsign.pipelines import rescore as rescoring
     from mmsign.pipelines.samples import Samples
-    from mmsign.serving import signers
-    from mmsign.serving.store import Store
+    from mmsign.serving.service import signers
+    from mmsign.serving.store.store import Store
 
     samples, store = Samples(features, sensor), Store(create=False) if enrolled else None
 
@@ -148,9 +148,9 @@ def rescore(
                 raise
             return []
 
-    with progress() as advance:
+    with progress_bars() as progress:
         models = ModelChoice(old)(samples.sensor), ModelChoice(model)(samples.sensor)
-        results = list(rescoring.rescore(samples, *models, references, from_store, advance))
+        results = list(rescoring.rescore(samples, *models, references, from_store, progress))
     scored = [row for row in results if isinstance(row, rescoring.Rescored)]
     write_table(
         out, rescoring.Rescored._fields, changed := [row for row in scored if row.old_accepted != row.new_accepted]
@@ -171,8 +171,8 @@ def tables(
     address: Address = None,
 ) -> None:
     """Make the radar paper's tables, in simulation."""
-    from mmsign.pipelines.paper_tables import paper_tables
+    from mmsign.pipelines.reports.paper_tables import paper_tables
 
-    with progress() as advance:
-        text = paper_tables(source, out, budget, extra=train_on, device=device, address=address, advance=advance)
+    with progress_bars() as progress:
+        text = paper_tables(source, out, budget, extra=train_on, device=device, address=address, progress=progress)
     print(text)

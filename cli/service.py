@@ -10,8 +10,8 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from mmsign.cli.desk import exit_status, verdict_text
 from mmsign.cli.options import Address, Authority, Config, Json, Key, Layout
+from mmsign.cli.signing import exit_status, verdict_text
 
 app = typer.Typer()
 Pem = Annotated[Path | None, Option(exists=True, help="For TLS, in PEM.")]
@@ -29,13 +29,13 @@ def serve(
     address: Address = None,
 ) -> None:
     """Run the verification service and its console."""
-    from mmsign.formats.dataset import DEFAULT_TENANT
-    from mmsign.serving import access
+    from mmsign.formats.stores.dataset import DEFAULT_TENANT
     from mmsign.serving.server import Listening, serving
-    from mmsign.serving.store import Place
+    from mmsign.serving.service import access
+    from mmsign.serving.store.store import StoreConfig
 
     listening = Listening(host, port, certificate, private_key, behind_proxy)
-    with serving(listening, Place.from_environment(), replicas, max_replicas, address) as store:
+    with serving(listening, StoreConfig.from_environment(), replicas, max_replicas, address) as store:
         print(f"serving at {listening.url}; Ctrl-C stops it", flush=True)
         # A key is only ever shown to a person, never written to a log.
         if not access.has_keys(store) and sys.stdout.isatty():
@@ -68,14 +68,14 @@ def station(
     as_json: Json = False,
 ) -> None:
     """Record signatures with a radar, and have the service judge them."""
-    from mmsign.formats.capture import read_capture
-    from mmsign.formats.dataset import is_listed_as_simulated
     from mmsign.formats.errors import InputError
-    from mmsign.serving.card import Card
-    from mmsign.serving.card_player import played
+    from mmsign.formats.radar.capture import read_capture
+    from mmsign.formats.stores.dataset import is_listed_as_simulated
     from mmsign.serving.client import Client
     from mmsign.serving.schemas import Verdict
-    from mmsign.serving.station import Radar, Station
+    from mmsign.serving.station.dca1000 import Card
+    from mmsign.serving.station.emulator import played
+    from mmsign.serving.station.station import Radar, Station
 
     if bool(card) == bool(replay) or (card and not config):
         raise typer.BadParameter("give either --card with --config, or --replay")

@@ -4,10 +4,10 @@ FROM rayproject/ray:2.61.0-py312-cu130
 
 COPY --chown=ray . /tmp/mmsign
 RUN pip install --no-cache-dir "/tmp/mmsign[cuda13,postgres]" && rm -rf /tmp/mmsign \
-    && python -c "from mmsign.serving.warm_up import warm_up; warm_up()"
+    && python -c "from mmsign.serving.service.warm_up import warm_up; warm_up()"
 
 # Serve's controller and proxies read these when they start, before any application exists.
 ENV RAY_USAGE_STATS_ENABLED=0 \
-    RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH=mmsign.serving.front.middlewares \
+    RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH=mmsign.serving.http.proxy_limits.middlewares \
     RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD=0 \
     RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP=0

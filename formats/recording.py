@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from mmsign.formats import iso19794
-from mmsign.formats.capture import CAPTURE_ENDINGS, Capture, read_capture
 from mmsign.formats.errors import InputError
-from mmsign.formats.packets import PCAP_MAGICS
-from mmsign.formats.pen import PenTrace
-from mmsign.formats.pen_files import MAX_PEN_BYTES, parse_pen
+from mmsign.formats.pen import iso19794
+from mmsign.formats.pen.files import MAX_PEN_BYTES, parse_pen
+from mmsign.formats.pen.trace import PenTrace
+from mmsign.formats.radar.capture import CAPTURE_ENDINGS, Capture, read_capture
+from mmsign.formats.radar.packets import PCAP_MAGICS
 from mmsign.formats.signature import SIGNATURE_ENDING, Sensor, Signature, parse_signature
 
 MAX_KEPT_BYTES = 8 * MAX_PEN_BYTES

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError
 
 from mmsign.formats.errors import InputError
-from mmsign.formats.pen import PenTrace, require_few_points
-from mmsign.formats.profile import RadarProfile
+from mmsign.formats.pen.trace import PenTrace, require_few_points
+from mmsign.formats.radar.profile import RadarProfile
 
 SIGNATURE_VERSION = 1
 SIGNATURE_ENDING = ".mmsig"

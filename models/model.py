@@ -15,13 +15,13 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError
 
-from mmsign.formats.dataset import DEFAULT_TENANT
 from mmsign.formats.errors import InputError
 from mmsign.formats.files import make_folder, write_file
 from mmsign.formats.signature import Sensor
-from mmsign.models.calibration import Calibration, Level
-from mmsign.models.grouped import GroupedVerifier
+from mmsign.formats.stores.dataset import DEFAULT_TENANT
+from mmsign.models.evaluation.calibration import Calibration, Level
 from mmsign.models.verifier import Arrays, Prepared, Verifier
+from mmsign.models.verifiers.grouped import GroupedVerifier
 from mmsign.operators.features import RECIPE, Features, require_recipe
 
 MODEL_VERSION = 1
@@ -144,7 +144,7 @@ def signer_mark(name: str) -> str:
 def make_verifier(method: str, sensor: Sensor, weights: Arrays) -> Verifier:
     if method not in METHODS:
         raise InputError("bad_method", f"the method is one of {', '.join(METHODS)}, not {method!r}")
-    return getattr(import_module(f"mmsign.models.{method}"), METHODS[method])(sensor, weights)
+    return getattr(import_module(f"mmsign.models.verifiers.{method}"), METHODS[method])(sensor, weights)
 
 
 def parse_model(data: bytes) -> Model:

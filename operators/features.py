@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmsign.formats.errors import InputError
-from mmsign.formats.pen import PenTrace
+from mmsign.formats.pen.trace import PenTrace
 from mmsign.formats.recording import Recording
 from mmsign.formats.signature import Sensor, Signature
-from mmsign.operators.doppler import MAP_RATE_HZ
-from mmsign.operators.front_end import extract
-from mmsign.operators.pen_track import pen_track
+from mmsign.operators.pen.track import pen_track
+from mmsign.operators.radar.doppler import MAP_RATE_HZ
+from mmsign.operators.radar.front_end import extract
 from mmsign.operators.series import TRACK_RATE_HZ
 
 RECIPE = "r1"

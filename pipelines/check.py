@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mmsign.models.evaluation.trials import GENUINE, Sample, Signer
 from mmsign.models.model import Model
 from mmsign.models.policy import PLAINLY_DIFFERENT, likeness
-from mmsign.models.trials import GENUINE, Sample, Signer
 from mmsign.models.verifier import Prepared
-from mmsign.operators.fingerprint import Fingerprint, Mark
-from mmsign.pipelines.jobs import Advance, silent
+from mmsign.operators.matching.fingerprint import Fingerprint, Mark
+from mmsign.pipelines.runtime.jobs import ProgressCallback, silent
 
 PEERS = 10
 CANDIDATE_OWNERS = 500
@@ -26,7 +26,7 @@ class Finding(NamedTuple):
 
 
 def check_signers(
-    signers: Sequence[Signer], model: Model, advance: Advance = silent, for_model: Sequence[Signer] = ()
+    signers: Sequence[Signer], model: Model, progress: ProgressCallback = silent, for_model: Sequence[Signer] = ()
 ) -> list[Finding]:
     """`for_model` holds the same signers under the model's recipe, where that is not today's."""
     inputs = {sample.labels: sample.features for signer in for_model or signers for sample in signer.every()}
@@ -49,7 +49,7 @@ def check_signers(
                 )
         prepared = {id(sample): model.prepare(inputs[sample.labels]) for sample in kept if sample.labels in inputs}
         findings += _misfits(signer, [sample for sample in kept if id(sample) in prepared], prepared, signers, model)
-        advance("checking", number, len(signers))
+        progress("checking", number, len(signers))
     return findings
 
 

@@ -10,15 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmsign.formats.errors import InputError
-from mmsign.models.fitting import fit
+from mmsign.models.evaluation.summary import summarise
+from mmsign.models.evaluation.trials import Protocol, Signer, Trials, run_trials
 from mmsign.models.model import Model
-from mmsign.models.summary import summarise
-from mmsign.models.training import Training
-from mmsign.models.trials import Protocol, Signer, Trials, run_trials
+from mmsign.models.training.fitting import fit
+from mmsign.models.training.settings import Training
 from mmsign.operators.device import why_no_training_gpu
 from mmsign.operators.features import RECIPE
-from mmsign.pipelines.cluster import ray_running, use_gpus
-from mmsign.pipelines.jobs import Advance, every_result, silent
+from mmsign.pipelines.runtime.cluster import ray_running, use_gpus
+from mmsign.pipelines.runtime.jobs import ProgressCallback, every_result, silent
 from mmsign.pipelines.samples import Samples
 
 REPORT_VERSION = 1
@@ -103,7 +103,7 @@ def evaluate(
     extra: Samples | None = None,
     device: str = "auto",
     address: str | None = None,
-    advance: Advance = silent,
+    progress: ProgressCallback = silent,
 ) -> Evaluation:
     """`extra` signers join every fold's training, and are never tested."""
     signers, scored = samples.signers(), {}
@@ -115,19 +115,19 @@ def evaluate(
         raise InputError("wrong_sensor", f"the extra training signatures are {extra.sensor}, not {samples.sensor}")
     for candidate in candidates:
         if isinstance(model := candidate.source, Model):
-            advance(candidate.name, 0, 1)
+            progress(candidate.name, 0, 1)
             as_needed = signers if model.recipe == RECIPE else samples.signers(recipe=model.recipe)
             scored[candidate.name] = score_signers(
                 model, as_needed, _unseen(model, signers, samples), _own(protocol, candidate)
             )
-            advance(candidate.name, 1, 1)
+            progress(candidate.name, 1, 1)
     trainings = list(dict.fromkeys(c.source for c in candidates if isinstance(c.source, Training)))
     if trainings:
         jobs = [(training, members) for training in trainings for members in fold_members(signers, folds)[:most_folds]]
         with ray_running(address):
             gpu = use_gpus(device, address, why_no_training_gpu)
             work = partial(_fold, samples, extra, candidates, protocol, "cuda" if gpu else "cpu")
-            results = every_result(work, jobs, "folds", advance, gpu=gpu)
+            results = every_result(work, jobs, "folds", progress, gpu=gpu)
         for name in {name for result in results for name in result}:
             parts = sorted((result[name] for result in results if name in result), key=lambda part: part.tested)
             trials, accepted = (

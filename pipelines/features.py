@@ -8,19 +8,19 @@ from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
 
-from mmsign.formats.archive import Archive, Archived, ShardReader
 from mmsign.formats.errors import InputError, PoorSignature
-from mmsign.formats.feature_store import FeatureStore
-from mmsign.formats.folder import Changed, Folder
 from mmsign.formats.recording import Recording, sensor_of
-from mmsign.formats.records import Record, Selection, SetAside, with_ids
 from mmsign.formats.signature import signature_bytes
+from mmsign.formats.stores.archive import Archive, Archived, ShardReader
+from mmsign.formats.stores.feature_store import FeatureStore
+from mmsign.formats.stores.folder import Changed, Folder
+from mmsign.formats.stores.records import Record, Selection, SetAside, with_ids
 from mmsign.operators.device import resolve_device, why_no_gpu
 from mmsign.operators.features import RECIPE, derive
-from mmsign.pipelines.cluster import is_local, ray_running, use_gpus
 from mmsign.pipelines.ingest import relabelled
-from mmsign.pipelines.jobs import Advance, batched, map_jobs, silent
 from mmsign.pipelines.outcome import Outcome
+from mmsign.pipelines.runtime.cluster import is_local, ray_running, use_gpus
+from mmsign.pipelines.runtime.jobs import ProgressCallback, batched, map_jobs, silent
 
 PART_BYTES = 512 << 20
 PART_ROWS = 1000
@@ -100,7 +100,7 @@ def build_features(
     device: str = "auto",
     selection: Selection = Selection(),
     address: str | None = None,
-    advance: Advance = silent,
+    progress: ProgressCallback = silent,
 ) -> Outcome:
     archive = Archive(archive_location)
     if device != "auto" and is_local(address):
@@ -117,19 +117,19 @@ def build_features(
         if waiting:
             with ray_running(address):
                 gpu = use_gpus(device, address, why_no_gpu)
-                _extract(Extraction(archive.folder, store, "cuda" if gpu else "cpu"), waiting, outcome, advance)
+                _extract(Extraction(archive.folder, store, "cuda" if gpu else "cpu"), waiting, outcome, progress)
         store.list_set_aside(outcome.set_aside)
     return outcome
 
 
-def _extract(work: Extraction, waiting: dict[str, Archived], outcome: Outcome, advance: Advance) -> None:
+def _extract(work: Extraction, waiting: dict[str, Archived], outcome: Outcome, progress: ProgressCallback) -> None:
     jobs = [
         job
         for _, items in groupby(waiting.values(), lambda item: item.shard)
         for job in batched(list(items), lambda item: max(item.size / PART_BYTES, 1 / PART_ROWS))
     ]
     total, started = len(waiting), time.monotonic()
-    advance("features", 0, total)
+    progress("features", 0, total)
     # One capture that kills its worker must not take the rest of its job with it.
     for attempt in (jobs, None):
         for part, ids in map_jobs(work, attempt or _singly(work.store, waiting, outcome), gpu=work.device == "cuda"):
@@ -137,7 +137,7 @@ def _extract(work: Extraction, waiting: dict[str, Archived], outcome: Outcome, a
             for one in ids:
                 del waiting[one]
             rate = outcome.size / (time.monotonic() - started) / 1e9
-            advance(f"features\t{rate:.3g} GB/s", total - len(waiting), total)
+            progress(f"features\t{rate:.3g} GB/s", total - len(waiting), total)
     lost = "its worker died each time it was tried"
     outcome.set_aside += [SetAside.of(item.record.labels, "worker_lost", lost) for item in waiting.values()]
 

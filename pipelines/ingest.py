@@ -9,14 +9,14 @@ from pathlib import Path
 
 from xxhash import xxh3_64_hexdigest
 
-from mmsign.formats.archive import Archive, ShardWriter, capture_chunks, samples_digest
-from mmsign.formats.capture import Capture
-from mmsign.formats.dataset import DEFAULT_TENANT, UNLABELLED, Labels
 from mmsign.formats.errors import InputError
-from mmsign.formats.records import Record, SetAside, digest, with_ids
-from mmsign.pipelines.cluster import cores, ray_running
-from mmsign.pipelines.jobs import Advance, batched, every_result, silent
+from mmsign.formats.radar.capture import Capture
+from mmsign.formats.stores.archive import Archive, ShardWriter, capture_chunks, samples_digest
+from mmsign.formats.stores.dataset import DEFAULT_TENANT, UNLABELLED, Labels
+from mmsign.formats.stores.records import Record, SetAside, digest, with_ids
 from mmsign.pipelines.outcome import Outcome
+from mmsign.pipelines.runtime.cluster import cores, ray_running
+from mmsign.pipelines.runtime.jobs import ProgressCallback, batched, every_result, silent
 from mmsign.pipelines.source import Listed, fetched, listing
 
 SHARD_BYTES = 512 << 20
@@ -85,7 +85,7 @@ def ingest(
     layout: str = "",
     compress: bool = False,
     address: str | None = None,
-    advance: Advance = silent,
+    progress: ProgressCallback = silent,
 ) -> Outcome:
     """Copying needs no Ray, so only a cluster's address brings it in, and only for files that its workers can see."""
     with listing(source, config, layout) as everything, ExitStack() as stack:
@@ -103,7 +103,7 @@ def ingest(
         batches = batched(fresh, lambda listed: max(listed.size / SHARD_BYTES, 1 / SHARD_FILES))
         if address and "://" not in str(source):
             stack.enter_context(ray_running(address))
-            results: Iterable = every_result(work, batches, "ingesting", advance)
+            results: Iterable = every_result(work, batches, "ingesting", progress)
         else:
             # Copying lets other threads run; parsing small files does not.
             threads = cores() if any(listed.size > 1 << 20 for listed in fresh) else 1
@@ -114,7 +114,7 @@ def ingest(
         for number, (part, records) in enumerate(results, 1):
             outcome.add(part)
             current += records
-            advance("ingesting", number, len(batches))
+            progress("ingesting", number, len(batches))
         if not damaged and (outdated := relabelled((item.record for item in held), current)):
             outcome.replaced = archive.remove(with_ids(outdated))
         archive.list_set_aside(outcome.set_aside)

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from mmsign.formats.capture import Capture
 from mmsign.formats.errors import InputError
-from mmsign.formats.pen import PenTrace
-from mmsign.formats.profile import RadarProfile
+from mmsign.formats.pen.trace import PenTrace
+from mmsign.formats.radar.capture import Capture
+from mmsign.formats.radar.profile import RadarProfile
+from mmsign.formats.radar.settings import SETTINGS_ENDINGS, read_profile
 from mmsign.formats.recording import read_recording
-from mmsign.formats.settings import SETTINGS_ENDINGS, read_profile
-from mmsign.operators.front_end import extract
-from mmsign.operators.overview import overview
-from mmsign.operators.pen_track import PEN_TRACK, pen_track
+from mmsign.operators.pen.track import PEN_TRACK, pen_track
+from mmsign.operators.radar.front_end import extract
+from mmsign.operators.radar.overview import overview
 from mmsign.operators.series import TRACK_RATE_HZ
 
 
@@ -45,7 +45,7 @@ def inspect(path: Path, config: Path | None = None, layout: str = "", plot: Path
         return found
     whole = overview(recording)
     if plot:
-        from mmsign.pipelines.plots import plot_capture
+        from mmsign.pipelines.reports.plots import plot_capture
 
         plot_capture(plot, whole, radar)
     mover = dict(zip(("strongest_mover_range_m", "strongest_mover_velocity_m_per_s"), whole.strongest_mover))
@@ -73,7 +73,7 @@ def _settings(profile: RadarProfile) -> dict[str, Any]:
 def _pen(trace: PenTrace, plot: Path | None) -> dict[str, Any]:
     track = pen_track(trace)
     if plot:
-        from mmsign.pipelines.plots import plot_pen
+        from mmsign.pipelines.reports.plots import plot_pen
 
         plot_pen(plot, trace)
     times = np.unique(trace.t[~np.isnan(trace.channels["x"])])

@@ -4,12 +4,12 @@ from pathlib import Path
 
 from mmsign.formats.signature import Sensor
 from mmsign.models.model import INSTALLED_METHODS
-from mmsign.models.training import Training
-from mmsign.operators.signers import generated_set
-from mmsign.pipelines.cluster import cores, ray_running
-from mmsign.pipelines.jobs import Advance, silent
+from mmsign.models.training.settings import Training
+from mmsign.operators.simulation.signers import generated_set
+from mmsign.pipelines.runtime.cluster import cores, ray_running
+from mmsign.pipelines.runtime.jobs import ProgressCallback, silent
+from mmsign.pipelines.runtime.scratch import scratch_folder
 from mmsign.pipelines.samples import Samples
-from mmsign.pipelines.scratch import scratch_folder
 from mmsign.pipelines.simulate import Recorder, motions, simulate_features
 from mmsign.pipelines.train import train
 
@@ -22,16 +22,16 @@ STEPS = 320
 """Longer training fits generated signers better, and real ones no better."""
 
 
-def build_installed(folder: Path, advance: Advance = silent) -> None:
+def build_installed(folder: Path, progress: ProgressCallback = silent) -> None:
     with ray_running(), scratch_folder() as scratch:
         for sensor, counts in COUNTS.items():
             features = scratch / sensor
             simulate_features(
-                motions(generated_set(*counts, SEED)), features, Recorder(sensor, varied=True), advance=advance
+                motions(generated_set(*counts, SEED)), features, Recorder(sensor, varied=True), progress=progress
             )
             for method in INSTALLED_METHODS:
                 training = Training(method, STEPS, from_scratch=True, false_accept_rate=FALSE_ACCEPT_RATE)
                 model = train(
-                    Samples(features), training, scratch, workers=min(cores(), 2), device="cpu", advance=advance
+                    Samples(features), training, scratch, workers=min(cores(), 2), device="cpu", progress=progress
                 )
                 model.save(folder / f"{method}-{sensor}.safetensors")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from mmsign.formats.records import SetAside
+from mmsign.formats.stores.records import SetAside
 
 
 @dataclass

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from mmsign.formats.dataset import Labels
+from mmsign.formats.stores.dataset import Labels
 from mmsign.models.model import Model
 from mmsign.operators.features import Features
-from mmsign.pipelines.jobs import Advance, silent
+from mmsign.pipelines.runtime.jobs import ProgressCallback, silent
 from mmsign.pipelines.samples import Samples
 
 SIGNERS_AT_ONCE = 2000
@@ -34,7 +34,7 @@ def rescore(
     new: Model,
     references: int,
     enrolled: Enrolled = lambda *_: [],
-    advance: Advance = silent,
+    progress: ProgressCallback = silent,
 ) -> Iterator[Rescored | Labels]:
     """A signer's references are those `enrolled`, else their first genuine rows. Bare labels could not be scored."""
     names = sorted({labels.claimed for labels in samples.labels()})
@@ -51,7 +51,7 @@ def rescore(
         for number, rows in enumerate(by_signer.values(), first + 1):
             rows.sort(key=lambda row: row[0].position)
             yield from _rescore_signer(rows, old, new, references, enrolled)
-            advance("scoring", number, len(names))
+            progress("scoring", number, len(names))
 
 
 def _rescore_signer(

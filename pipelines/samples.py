@@ -3,12 +3,12 @@
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
-from mmsign.formats.dataset import Labels
 from mmsign.formats.errors import InputError, PoorSignature
-from mmsign.formats.feature_store import MATRICES, FeatureStore
-from mmsign.formats.records import Record
 from mmsign.formats.signature import Sensor, parse_signature
-from mmsign.models.trials import Signer, group_by_signer
+from mmsign.formats.stores.dataset import Labels
+from mmsign.formats.stores.feature_store import MATRICES, FeatureStore
+from mmsign.formats.stores.records import Record
+from mmsign.models.evaluation.trials import Signer, group_by_signer
 from mmsign.operators.features import RECIPE, Features, derive
 
 Row = tuple[Labels, Features | None]

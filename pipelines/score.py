@@ -4,16 +4,16 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from mmsign.formats.capture import CAPTURE_ENDINGS
-from mmsign.formats.dataset import listed_path
 from mmsign.formats.errors import InputError
+from mmsign.formats.radar.capture import CAPTURE_ENDINGS
 from mmsign.formats.recording import read_recording, sensor_of
+from mmsign.formats.stores.dataset import listed_path
 from mmsign.formats.tables import decode_text, parse_table, write_table
 from mmsign.models.model import Model, ModelChoice, Template
 from mmsign.models.verifier import Prepared
 from mmsign.operators.features import derive
-from mmsign.pipelines.cluster import cores
-from mmsign.pipelines.jobs import Advance, silent
+from mmsign.pipelines.runtime.cluster import cores
+from mmsign.pipelines.runtime.jobs import ProgressCallback, silent
 
 ADDED = ("score", "accepted", "error")
 MOST_REFERENCES = 100
@@ -21,7 +21,7 @@ Loaded = tuple[Model, Prepared] | InputError
 
 
 def score_trials(
-    trials: Path, out: Path, models: ModelChoice, config: Path | None = None, advance: Advance = silent
+    trials: Path, out: Path, models: ModelChoice, config: Path | None = None, progress: ProgressCallback = silent
 ) -> Counter[str]:
     """Returns how many rows were accepted, rejected and in error. Paths are relative to the list, or else to here."""
     try:
@@ -57,7 +57,7 @@ def score_trials(
         mapped = pool.map if any(path.suffix.lower() in CAPTURE_ENDINGS for path in files) else map
         for path, result in zip(files, mapped(load, files)):
             loaded[path] = result
-            advance("reading", len(loaded), len(files))
+            progress("reading", len(loaded), len(files))
     templates: dict[tuple, Template] = {}
     results: list[tuple] = [()] * len(lists)
     overflowing = set(table.overflowing)
@@ -77,7 +77,7 @@ def score_trials(
             results[row] = (round(decision.score, 6), str(decision.accepted).lower(), "")
         except InputError as error:
             results[row] = ("", "false", f"{error.code}: {error}")
-        advance("scoring", done, len(lists))
+        progress("scoring", done, len(lists))
     kept = {name: heading for name, heading in zip(table.columns, table.header) if name not in ADDED}
     header = [name if name in ("references", "questioned") else heading for name, heading in kept.items()]
     rows = zip(zip(*(table.columns[name] for name in kept)), results)

@@ -6,25 +6,25 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 
-from mmsign.formats.capture import Capture, write_capture
-from mmsign.formats.dataset import MANIFEST, Entry, Labels, read_dataset, write_manifest
 from mmsign.formats.errors import InputError
-from mmsign.formats.feature_store import FeatureStore
 from mmsign.formats.files import make_folder
-from mmsign.formats.pen import PenTrace
-from mmsign.formats.pen_files import write_pen
-from mmsign.formats.profile import RadarProfile
+from mmsign.formats.pen.files import write_pen
+from mmsign.formats.pen.trace import PenTrace
+from mmsign.formats.radar.capture import Capture, write_capture
+from mmsign.formats.radar.profile import RadarProfile
+from mmsign.formats.radar.settings import read_profile
 from mmsign.formats.recording import Recording
-from mmsign.formats.records import Record, SetAside, digest
-from mmsign.formats.settings import read_profile
 from mmsign.formats.signature import Sensor
-from mmsign.operators.generated import varied_recording
-from mmsign.operators.scene import Scene, simulate
-from mmsign.operators.signers import Generated
-from mmsign.pipelines.cluster import ray_running
+from mmsign.formats.stores.dataset import MANIFEST, Entry, Labels, read_dataset, write_manifest
+from mmsign.formats.stores.feature_store import FeatureStore
+from mmsign.formats.stores.records import Record, SetAside, digest
+from mmsign.operators.simulation.devices import varied_recording
+from mmsign.operators.simulation.scene import Scene, simulate
+from mmsign.operators.simulation.signers import Generated
 from mmsign.pipelines.features import feature_row, missing, write_part
-from mmsign.pipelines.jobs import Advance, batched, every_result, silent
 from mmsign.pipelines.outcome import Outcome
+from mmsign.pipelines.runtime.cluster import ray_running
+from mmsign.pipelines.runtime.jobs import ProgressCallback, batched, every_result, silent
 
 Motion = tuple[Labels, Entry | Generated]
 
@@ -60,7 +60,9 @@ def motions(source: str | Path | Sequence[Generated]) -> list[Motion]:
     return [(signature.labels(position), signature) for position, signature in enumerate(source)]
 
 
-def simulate_files(chosen: Sequence[Motion], out: Path, recorder: Recorder, advance: Advance = silent) -> Outcome:
+def simulate_files(
+    chosen: Sequence[Motion], out: Path, recorder: Recorder, progress: ProgressCallback = silent
+) -> Outcome:
     """Writes a data set: DCA1000 files with their settings, or pen files, and a manifest."""
     if (out / MANIFEST).exists():
         raise InputError("wrong_folder", f"{out} already holds a data set; choose an empty folder")
@@ -82,7 +84,7 @@ def simulate_files(chosen: Sequence[Motion], out: Path, recorder: Recorder, adva
             write_pen(path, recording)
         written.append(replace(recorder.labelled(labels), name=name + path.suffix))
         outcome.add(Outcome(done=1, size=path.stat().st_size))
-        advance("simulating", number, len(chosen))
+        progress("simulating", number, len(chosen))
     make_folder(out)
     write_manifest(out, written)
     return outcome
@@ -94,7 +96,7 @@ def simulate_features(
     recorder: Recorder,
     *,
     address: str | None = None,
-    advance: Advance = silent,
+    progress: ProgressCallback = silent,
 ) -> Outcome:
     """Raw frames exist only a few at a time, inside each actor."""
     settings = digest(asdict(recorder))
@@ -113,7 +115,7 @@ def simulate_features(
         each_job = 400 if recorder.sensor == "pen" else 100 if recorder.varied else 20
         if jobs := batched(waiting, lambda _: 1 / each_job):
             with ray_running(address):
-                for part in every_result(partial(_simulate_part, store, recorder), jobs, "simulating", advance):
+                for part in every_result(partial(_simulate_part, store, recorder), jobs, "simulating", progress):
                     outcome.add(part)
         store.list_set_aside(outcome.set_aside)
     return outcome

@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING
 
 from xxhash import xxh3_64_hexdigest
 
-from mmsign.formats.capture import CAPTURE_ENDINGS, find_settings, split_parts
-from mmsign.formats.dataset import Entry, read_dataset
 from mmsign.formats.errors import InputError
-from mmsign.formats.records import digest
-from mmsign.formats.settings import settings_path
-from mmsign.pipelines.scratch import scratch_folder
+from mmsign.formats.radar.capture import CAPTURE_ENDINGS, find_settings, split_parts
+from mmsign.formats.radar.settings import settings_path
+from mmsign.formats.stores.dataset import Entry, read_dataset
+from mmsign.formats.stores.records import digest
+from mmsign.pipelines.runtime.scratch import scratch_folder
 
 if TYPE_CHECKING:
-    from mmsign.formats.s3 import S3Folder
+    from mmsign.formats.stores.s3 import S3Folder
 
 File = tuple[str, int, int]
 """Path, size and time."""
@@ -41,7 +41,7 @@ def listing(source: str | Path, config: Path | None, layout: str) -> Iterator[li
     if "://" not in str(source):
         yield [_listed(entry, _local_files(entry), config, layout) for entry in read_dataset(source)]
         return
-    from mmsign.formats.s3 import S3Folder
+    from mmsign.formats.stores.s3 import S3Folder
 
     folder, start = S3Folder.from_url(str(source)), ""
     if not (remote := folder.files(recursive=True)) and "/" in folder.root:  # It may name a manifest or a zip.

@@ -13,23 +13,23 @@ from typing import TYPE_CHECKING, Any
 
 from pyarrow import fs
 
-from mmsign.formats.feature_store import FeatureStore
 from mmsign.formats.files import make_folder
-from mmsign.formats.records import digest
 from mmsign.formats.signature import Sensor
-from mmsign.models.fitting import MOST_VALIDATED, Split, finished, recipe_of, split_signers, starting_point
+from mmsign.formats.stores.feature_store import FeatureStore
+from mmsign.formats.stores.records import digest
+from mmsign.models.evaluation.trials import Signer, group_by_signer
 from mmsign.models.model import Model
-from mmsign.models.training import Training
-from mmsign.models.trials import Signer, group_by_signer
+from mmsign.models.training.fitting import MOST_VALIDATED, Split, finished, recipe_of, split_signers, starting_point
+from mmsign.models.training.settings import Training
 from mmsign.models.verifier import Arrays
 from mmsign.operators.device import why_no_training_gpu
-from mmsign.pipelines.cluster import is_own_cluster, ray_running, use_gpus
-from mmsign.pipelines.jobs import Advance, quiet_ray_data, silent
+from mmsign.pipelines.runtime.cluster import is_own_cluster, ray_running, use_gpus
+from mmsign.pipelines.runtime.jobs import ProgressCallback, quiet_ray_data, silent
+from mmsign.pipelines.runtime.scratch import scratch_folder
 from mmsign.pipelines.samples import Samples, read_rows
-from mmsign.pipelines.scratch import scratch_folder
 
 if TYPE_CHECKING:
-    from mmsign.models.optimising import Point
+    from mmsign.models.training.loop import Point
 
 MOST_FAILURES = 3
 STATE = "state.safetensors"
@@ -57,7 +57,7 @@ def train(
     workers: int = 1,
     device: str = "auto",
     address: str | None = None,
-    advance: Advance = silent,
+    progress: ProgressCallback = silent,
 ) -> Model:
     """Checkpoints go under `storage`, which every node must reach. The same call again resumes from them."""
     split = split_signers(samples.labels(), training.seed, max(workers, 2))
@@ -72,13 +72,13 @@ def train(
     if training.total_steps:
         if isinstance(system, fs.LocalFileSystem):
             make_folder(Path(root, name))
-        with ray_running(address), _news(training.total_steps, advance) as news:
+        with ray_running(address), _news(training.total_steps, progress) as news:
             run = _Run(training, samples.sensor, recipe, len(split.groups), weights or None, news)
             gpu = use_gpus(device, address, why_no_training_gpu)
             weights, curve = _fit(run, samples, split, (system, root), name, _workers_that_fit(workers, gpu), gpu)
-    advance("calibrating", 0, 1)
+    progress("calibrating", 0, 1)
     model = finished(training, samples.sensor, split, weights, curve, start, partial(samples.signers, recipe=recipe))
-    advance("calibrating", 1, 1)
+    progress("calibrating", 1, 1)
     with suppress(OSError):
         system.delete_dir(f"{root}/{name}")
     return model
@@ -111,8 +111,8 @@ def _fit(
     from ray.train import CheckpointConfig, DataConfig, FailureConfig, RunConfig, ScalingConfig
     from ray.train.torch import TorchConfig, TorchTrainer
 
-    from mmsign.models.optimising import saved_result
-    from mmsign.pipelines.rendezvous import FileRendezvous
+    from mmsign.models.training.loop import saved_result
+    from mmsign.pipelines.runtime.ray_internals import FileRendezvous
 
     quiet_ray_data()
     shares = {f"group-{number}": group for number, group in enumerate(split.groups)}
@@ -163,7 +163,7 @@ def _work(run: _Run) -> None:
     import ray.train.torch
     import torch.distributed
 
-    from mmsign.models.optimising import Optimisation, learner_class
+    from mmsign.models.training.loop import Optimisation, learner_class
 
     context = ray.train.get_context()
     rank, size = context.get_world_rank(), context.get_world_size()
@@ -188,7 +188,7 @@ def _work(run: _Run) -> None:
             ray.train.report(vars(point), None if rank else ray.train.Checkpoint.from_directory(folder))
 
 
-class _Board:
+class ProgressActor:
     """Holds the latest step and validation error."""
 
     latest: tuple[int, float | None] = (0, None)
@@ -201,11 +201,11 @@ class _Board:
 
 
 @contextmanager
-def _news(total: int, advance: Advance) -> Iterator[Any]:
+def _news(total: int, progress: ProgressCallback) -> Iterator[Any]:
     """Progress is only shown, so nothing waits for the board, and its loss with a node stops nothing."""
     import ray
 
-    board: Any = ray.remote(num_cpus=0, max_restarts=-1)(_Board).remote()
+    board: Any = ray.remote(num_cpus=0, max_restarts=-1)(ProgressActor).remote()
     done = threading.Event()
 
     def relay() -> None:
@@ -213,7 +213,7 @@ def _news(total: int, advance: Advance) -> Iterator[Any]:
             is_last = done.wait(0.25)
             with suppress(ray.exceptions.RayError):
                 step, error = ray.get(board.read.remote(), timeout=2)
-                advance("training" if error is None else f"training\tvalidation error {error:.1%}", step, total)
+                progress("training" if error is None else f"training\tvalidation error {error:.1%}", step, total)
             if is_last:
                 return
 

@@ -11,8 +11,8 @@ from urllib.parse import quote
 
 import httpx
 
-from mmsign.formats.capture import Capture
 from mmsign.formats.errors import InputError
+from mmsign.formats.radar.capture import Capture
 from mmsign.formats.recording import Recording, read_recording
 from mmsign.formats.signature import signature_bytes
 from mmsign.serving.schemas import Caller, Event, Key, Signer, SignerRow, Tenant, TenantChanges, Verdict
@@ -127,7 +127,7 @@ def _files(signatures: Sequence[Given]) -> list[tuple[str, tuple[str, bytes]]]:
             given = (Path(given).name, read_recording(given))
         name, recording = given if isinstance(given, tuple) else (f"signature {number}", given)
         if isinstance(recording, Capture):
-            from mmsign.operators.front_end import gate_capture
+            from mmsign.operators.radar.front_end import gate_capture
 
             recording = gate_capture(recording)
         files.append(("file", (name, signature_bytes(recording))))

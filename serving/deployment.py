@@ -12,15 +12,15 @@ from ray.serve._private import replica
 
 from mmsign.formats.errors import InputError
 from mmsign.models.model import Model
-from mmsign.pipelines.cluster import is_own_cluster
-from mmsign.serving.api import build_api
-from mmsign.serving.desk import Desk
-from mmsign.serving.front import MOST_KEYLESS, MOST_REQUESTS, MOST_STREAMS
+from mmsign.pipelines.runtime.cluster import is_own_cluster
+from mmsign.serving.http.app import build_api
+from mmsign.serving.http.proxy_limits import MOST_KEYLESS, MOST_REQUESTS, MOST_STREAMS
 from mmsign.serving.server import SQLITE_ON_CLUSTER
-from mmsign.serving.store import Place, Store
-from mmsign.serving.templates import MODELS_HELD
-from mmsign.serving.tenants import published_model
-from mmsign.serving.warm_up import warm_up
+from mmsign.serving.service.service import VerificationService
+from mmsign.serving.service.templates import MODELS_HELD
+from mmsign.serving.service.tenants import published_model
+from mmsign.serving.service.warm_up import warm_up
+from mmsign.serving.store.store import Store, StoreConfig
 
 SERVING_NODES = "serving"
 """The Ray resource that marks the nodes set aside for replicas, where a cluster has any."""
@@ -33,15 +33,17 @@ class Verifier:
             # Serve gives every replica a gRPC port on all interfaces, and has no setting for it.
             listen = replica.add_port_to_grpc_server
             replica.add_port_to_grpc_server = lambda server, address: listen(server, "127.0.0.1:0")
-        elif Place.from_environment().is_sqlite and sum(node["Alive"] for node in ray.nodes()) > 1:
+        elif StoreConfig.from_environment().is_sqlite and sum(node["Alive"] for node in ray.nodes()) > 1:
             raise InputError("needs_postgres", SQLITE_ON_CLUSTER)
         self._store, loop = Store(), asyncio.get_running_loop()
-        self._desk = Desk(self._store, lambda name: asyncio.run_coroutine_threadsafe(self._model(name), loop).result())
+        self._service = VerificationService(
+            self._store, lambda name: asyncio.run_coroutine_threadsafe(self._model(name), loop).result()
+        )
         warm_up()
         gc.freeze()
 
     def __serve_build_asgi_app__(self) -> FastAPI:
-        return build_api(self._desk)
+        return build_api(self._service)
 
     @serve.multiplexed(max_num_models_per_replica=MODELS_HELD)
     async def _model(self, publication: str) -> Model:

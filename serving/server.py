@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mmsign.formats.errors import InputError
-from mmsign.pipelines.cluster import cores, is_local, is_own_cluster, ray_running
-from mmsign.serving.store import Place, Store
+from mmsign.pipelines.runtime.cluster import cores, is_local, is_own_cluster, ray_running
+from mmsign.serving.store.store import Store, StoreConfig
 
 SERVE_ENVIRONMENT = {
-    "RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH": "mmsign.serving.front.middlewares",
+    "RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH": "mmsign.serving.http.proxy_limits.middlewares",
     # The handlers hand their own work to threads, so Serve's extra hops between loops only add delay.
     "RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0",
     "RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP": "0",
@@ -58,17 +58,17 @@ def is_loopback(host: str) -> bool:
         return False
 
 
-def serve_environment(place: Place) -> dict[str, str]:
+def serve_environment(config: StoreConfig) -> dict[str, str]:
     limits = {
         name: os.environ[name] for name in ("MMSIGN_MAX_UPLOAD_MB", "MMSIGN_REQUESTS_PER_S") if name in os.environ
     }
-    return SERVE_ENVIRONMENT | limits | {"MMSIGN_HOME": str(place.home), "MMSIGN_DATABASE_URL": place.database_url}
+    return SERVE_ENVIRONMENT | limits | {"MMSIGN_HOME": str(config.home), "MMSIGN_DATABASE_URL": config.database_url}
 
 
 @contextmanager
 def serving(
     listening: Listening,
-    place: Place,
+    config: StoreConfig,
     replicas: int = 1,
     max_replicas: int | None = None,
     address: str | None = None,
@@ -76,11 +76,11 @@ def serving(
     listening.check()
     if is_local(address):
         _require_free(listening)
-    elif place.is_sqlite:
+    elif config.is_sqlite:
         raise InputError("needs_postgres", SQLITE_ON_CLUSTER)
-    store = Store(place)
+    store = Store(config)
     most = _most_replicas(store, replicas, max_replicas, cores() if is_local(address) else MOST_ON_CLUSTER)
-    with ray_running(address, serve_environment(place)):
+    with ray_running(address, serve_environment(config)):
         import ray
         from ray import serve
 

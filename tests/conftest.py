@@ -18,7 +18,9 @@ from hypothesis import HealthCheck, settings
 from mmsign.cli.main import main
 from mmsign.models.model import installed_model
 from mmsign.operators.features import RECIPE, RECIPES
-from mmsign.serving.store import Place, Store
+from mmsign.serving.store.store import Store, StoreConfig
+
+pytest_plugins = ["storage_fixtures"]
 
 examples = int(os.environ.get("FUZZ", 0))
 settings.register_profile(
@@ -105,5 +107,5 @@ def store(request, home):
         ).connect() as connection:
             connection.exec_driver_sql(f"CREATE DATABASE {name}")
         url = address(name)
-    yield (opened := Store(Place(home, url)))
+    yield (opened := Store(StoreConfig(home, url)))
     opened.database.engine.dispose()

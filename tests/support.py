@@ -15,14 +15,14 @@ import numpy as np
 import pytest
 
 from mmsign.formats import Capture, MmsignError, PenTrace
-from mmsign.formats.archive import Archive
-from mmsign.formats.feature_store import FeatureStore
 from mmsign.formats.signature import signature_bytes
-from mmsign.models.trials import group_by_signer
+from mmsign.formats.stores.archive import Archive
+from mmsign.formats.stores.feature_store import FeatureStore
+from mmsign.models.evaluation.trials import group_by_signer
 from mmsign.operators import derive
-from mmsign.operators.generated import short_chirps
-from mmsign.operators.scene import Scene, simulate
-from mmsign.operators.signers import Generated, Tablet, generated_set
+from mmsign.operators.simulation.devices import short_chirps
+from mmsign.operators.simulation.scene import Scene, simulate
+from mmsign.operators.simulation.signers import Generated, Tablet, generated_set
 from mmsign.pipelines.features import Extraction
 from mmsign.pipelines.outcome import Outcome
 
@@ -104,11 +104,13 @@ def plain_server(store):
     """The service's app on a loopback port, without Ray."""
     import uvicorn
 
-    from mmsign.serving.api import build_api
-    from mmsign.serving.desk import Desk
-    from mmsign.serving.front import Front
+    from mmsign.serving.http.app import build_api
+    from mmsign.serving.http.proxy_limits import ProxyLimits
+    from mmsign.serving.service.service import VerificationService
 
-    server = uvicorn.Server(uvicorn.Config(Front(build_api(Desk(store))), port=free_port(), log_level="error"))
+    server = uvicorn.Server(
+        uvicorn.Config(ProxyLimits(build_api(VerificationService(store))), port=free_port(), log_level="error")
+    )
     (thread := threading.Thread(target=server.run)).start()
     try:
         until(lambda: server.started)

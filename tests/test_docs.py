@@ -7,8 +7,8 @@ import pytest
 from support import pen, plain_server, radar
 
 from mmsign.formats import write_capture, write_pen
-from mmsign.serving import access
-from mmsign.serving.store import Store
+from mmsign.serving.service import access
+from mmsign.serving.store.store import Store
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = [

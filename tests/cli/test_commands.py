@@ -12,7 +12,7 @@ from support import MMSIGN, pen, plain_server, radar
 from mmsign.formats import write_capture, write_pen
 from mmsign.models import model
 from mmsign.pipelines import score
-from mmsign.serving.store import Store
+from mmsign.serving.store.store import Store
 
 LAYERS = ["formats", "operators", "models", "pipelines", "serving", "cli"]
 

@@ -13,16 +13,16 @@ from hypothesis import strategies as st
 from support import SMALL, pen, radar, words
 
 from mmsign.formats import Capture, InputError, PenTrace, read_dataset, read_recording, write_pen
-from mmsign.formats.archive import Archive, ShardReader
-from mmsign.formats.live_frames import FrameAssembler
-from mmsign.formats.packets import parse_datagram
-from mmsign.formats.settings import cli_text, parse_profile
+from mmsign.formats.radar.live_frames import FrameAssembler
+from mmsign.formats.radar.packets import parse_datagram
+from mmsign.formats.radar.settings import cli_text, parse_profile
 from mmsign.formats.signature import signature_bytes
+from mmsign.formats.stores.archive import Archive, ShardReader
 from mmsign.models.model import installed_model, parse_model
 from mmsign.operators import derive
-from mmsign.operators.fingerprint import Fingerprint
+from mmsign.operators.matching.fingerprint import Fingerprint
 from mmsign.pipelines.ingest import ingest
-from mmsign.serving.card_player import datagrams
+from mmsign.serving.station.emulator import datagrams
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 TOKENS = [

@@ -14,36 +14,36 @@ import pyarrow.parquet as pq
 import pytest
 from support import SMALL, crowd, free_port, pen, radar, until, words
 
-from mmsign.formats.records import Selection
-from mmsign.formats.settings import cli_text
-from mmsign.models.fitting import fit
+from mmsign.formats.radar.settings import cli_text
+from mmsign.formats.stores.records import Selection
+from mmsign.models.evaluation.trials import Protocol
 from mmsign.models.model import installed_model, signer_mark
-from mmsign.models.training import Training
-from mmsign.models.trials import Protocol
-from mmsign.operators.signers import generated_set
-from mmsign.pipelines.cluster import SPARE_CPUS, cores, ray_running
+from mmsign.models.training.fitting import fit
+from mmsign.models.training.settings import Training
+from mmsign.operators.simulation.signers import generated_set
 from mmsign.pipelines.evaluate import candidates_of, evaluate
 from mmsign.pipelines.features import build_features
 from mmsign.pipelines.ingest import ingest
-from mmsign.pipelines.jobs import map_jobs
-from mmsign.pipelines.report import write_report
+from mmsign.pipelines.reports.html import write_report
+from mmsign.pipelines.runtime.cluster import SPARE_CPUS, cores, ray_running
+from mmsign.pipelines.runtime.jobs import map_jobs
 from mmsign.pipelines.samples import Samples
 from mmsign.pipelines.simulate import Recorder, motions, simulate_features
 from mmsign.pipelines.train import _workers_that_fit, train
-from mmsign.serving import access, tenants
-from mmsign.serving.card_player import played
 from mmsign.serving.client import Client
-from mmsign.serving.erasure import erase_signer
 from mmsign.serving.server import Listening, serve_environment, serving
-from mmsign.serving.station import Radar, Station
-from mmsign.serving.store import Place, Store
+from mmsign.serving.service import access, tenants
+from mmsign.serving.service.erasure import erase_signer
+from mmsign.serving.station.emulator import played
+from mmsign.serving.station.station import Radar, Station
+from mmsign.serving.store.store import Store, StoreConfig
 
 pytestmark = pytest.mark.xdist_group("ray")
 
 
 @pytest.fixture(scope="module", autouse=True)
 def place(tmp_path_factory):
-    place = Place(tmp_path_factory.mktemp("home"))
+    place = StoreConfig(tmp_path_factory.mktemp("home"))
     with ray_running("local", serve_environment(place)):
         yield place
 
@@ -108,12 +108,12 @@ def test_a_job_that_kills_its_worker_once_is_done_again(tmp_path):
 def test_two_workers_of_which_one_is_killed_train_what_one_process_does(samples, tmp_path):
     killed, training = [], Training("maml", 48, tasks=1)
 
-    def advance(stage, done, _total):
+    def progress(stage, done, _total):
         if stage.startswith("training") and done >= 20 and not killed:
             killed.append(own_workers("RayTrainWorker")[-1])
             killed[0].kill()
 
-    ours = train(samples, training, tmp_path, workers=2, device="cpu", advance=advance)
+    ours = train(samples, training, tmp_path, workers=2, device="cpu", progress=progress)
     alone = fit(samples.signers(), "pen", training)
     assert killed and not list(tmp_path.glob("run-*"))
     assert [p["loss"] for p in ours.training["curve"][1:]] == pytest.approx(

@@ -7,20 +7,21 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from desks import BANK, enrol, verify
+from signing import BANK, enrol, verify
 from support import refused
 
 from mmsign.formats import read_recording
-from mmsign.formats.archive import Archive, ShardReader
+from mmsign.formats.stores.archive import Archive, ShardReader
 from mmsign.models.model import load_model
 from mmsign.operators import derive
 from mmsign.pipelines.features import build_features
 from mmsign.pipelines.ingest import ingest
 from mmsign.pipelines.samples import Samples
-from mmsign.serving import access, audit, signers, tenants
-from mmsign.serving.desk import Desk
-from mmsign.serving.restore import restore
-from mmsign.serving.store import Place, Store
+from mmsign.serving.service import access, signers, tenants
+from mmsign.serving.service.service import VerificationService
+from mmsign.serving.store import audit
+from mmsign.serving.store.restore import restore
+from mmsign.serving.store.store import Store, StoreConfig
 
 
 @pytest.fixture(autouse=True, params=sorted(Path(__file__).parent.glob("*.zip")), ids=lambda path: path.stem)
@@ -79,7 +80,7 @@ def test_each_model_scores_as_it_did(method):
 
 
 def check_signer_store(store):
-    keys, desk = json.loads(Path("api-keys.json").read_text()), Desk(store)
+    keys, service = json.loads(Path("api-keys.json").read_text()), VerificationService(store)
     assert [access.authenticate(store, keys[role]).role for role in ("admin", "station")] == ["admin", "station"]
     with refused("bad_key"):
         access.authenticate(store, keys["revoked"])
@@ -88,20 +89,20 @@ def check_signer_store(store):
     assert sum(event.action == "enrol" for event in audit.events(store, "bank")) == 10
     expected = {"g6-pen.mmsig": "match", "g0.csv": "replay", "g5.csv": "replay", "f0.csv": "no_match"}
     expected |= {"g6-radar.mmsig": "match", "g0.bin": "replay", "s0-radar.mmsig": "no_match"}
-    assert {name: verify(desk, signature(name)).reason for name in expected} == expected
-    verdict = verify(desk, signature("g7.csv"))
+    assert {name: verify(service, signature(name)).reason for name in expected} == expected
+    verdict = verify(service, signature("g7.csv"))
     assert verdict.accepted and verdict.model_version == load_model("aligned.safetensors").version
     assert tenants.roll_back(store, BANK, "pen").pen_model == load_model("dtw.safetensors").version
-    assert len(enrol(desk, signature("g8.csv")).references) == 9
+    assert len(enrol(service, signature("g8.csv")).references) == 9
 
 
 def test_the_signer_store_serves_on():
-    store = Store(Place(Path("home").absolute()))
+    store = Store(StoreConfig(Path("home").absolute()))
     assert [event.id for event in audit.events(store, "bank")] == [int(row["id"]) for row in rows("trail.csv")]
     check_signer_store(store)
 
 
 def test_the_backup_restores_into_either_database(store):
-    shutil.copytree("home/keys", store.place.home / "keys", dirs_exist_ok=True)
+    shutil.copytree("home/keys", store.config.home / "keys", dirs_exist_ok=True)
     restore(store, Path("backup.db"))
     check_signer_store(store)

@@ -13,12 +13,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from mmsign.formats import Labels, write_capture, write_pen
-from mmsign.formats.dataset import write_manifest
 from mmsign.formats.signature import signature_bytes
+from mmsign.formats.stores.dataset import write_manifest
 from mmsign.operators import derive
-from mmsign.operators.generated import short_chirps
-from mmsign.operators.scene import Scene, simulate
-from mmsign.operators.signers import Generated, Tablet
+from mmsign.operators.simulation.devices import short_chirps
+from mmsign.operators.simulation.scene import Scene, simulate
+from mmsign.operators.simulation.signers import Generated, Tablet
 
 RADAR = replace(short_chirps(64), rx_mask=3)
 STEPS = {"aligned": 16, "dtw": 0, "maml": 400, "triplet": 200}

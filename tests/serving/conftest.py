@@ -1,11 +1,11 @@
 import pytest
-from desks import enrol
+from signing import enrol
 from support import pen
 
-from mmsign.serving.desk import Desk
+from mmsign.serving.service.service import VerificationService
 
 
 @pytest.fixture
 def desk(store):
-    enrol(desk := Desk(store), *map(pen, range(5)))
+    enrol(desk := VerificationService(store), *map(pen, range(5)))
     return desk

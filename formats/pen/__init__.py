@@ -1,0 +1,1 @@
+"""The pen trace, and one reader for each file format."""

@@ -1,0 +1,1 @@
+"""Radar captures, the card's packets, and chirp settings."""

@@ -1,0 +1,102 @@
+"""Refuses samples that plainly contradict their settings. A wrong layout has the right size, so only content tells."""
+
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmsign.formats.errors import InputError
+from mmsign.formats.radar.profile import RadarProfile
+
+HSI_HEADER = (0x0CDA0ADC0CDA0ADC).to_bytes(8, "little")
+VISUALIZER_HEADER = bytes([2, 1, 4, 3, 6, 5, 8, 7])
+LOOPS_CHECKED = 8
+# Real, correctly read scenes range from +2 dB to +33 dB of echoes over their mirror images.
+PLAINLY_RIGHT_DB = 15.0
+PLAINLY_BETTER_DB = 12.0
+
+
+def refuse_other_formats(head: bytes) -> None:
+    if HSI_HEADER in head or b"\xdc\x0a\xdc\x0a\xda\x0c\xda\x0c" in head:
+        raise InputError("undecodable", "the samples are wrapped in HSI headers; record with lvdsStreamCfg -1 0 1 0")
+    if VISUALIZER_HEADER in head:
+        raise InputError("undecodable", "this is a Visualizer recording of detections; record samples with a DCA1000")
+
+
+def check_samples(profile: RadarProfile, frame: NDArray[np.int16]) -> RadarProfile:
+    """Returns the profile, with its lanes in use filled in from the data."""
+    intact = np.flatnonzero(np.count_nonzero(frame[:64], axis=1) > 0)
+    words = frame[intact[0] :][:LOOPS_CHECKED] if len(intact) else frame[:0]
+    if not words.size:
+        return profile
+    _check_values(profile, words)
+    if profile.lanes == 4 and not profile.reordered:
+        used = sum(1 << lane for lane in range(4) if words.reshape(-1, 4)[:, lane].any())
+        if used.bit_count() == profile.receivers:
+            profile = replace(profile, lane_mask=used)
+    _check_period(profile, words)
+    if profile.is_complex:
+        _check_layout(profile, words)
+    return profile
+
+
+def _check_values(profile: RadarProfile, words: NDArray[np.int16]) -> None:
+    size = np.abs(words.astype(np.int32))
+    if np.mean(size > 24576) > 0.9 and np.mean(size >= 32767) < 0.1:
+        raise InputError(
+            "contradiction",
+            "the samples are offset binary, from a TSW1400 or with MSBToggle on; "
+            "put the capture tool's JSON beside the file, or record on a DCA1000 with MSBToggle 0",
+        )
+    if words.max() >= 1 << profile.bits or words.min() < -(1 << profile.bits - 1):
+        raise InputError("contradiction", f"the samples do not fit the {profile.bits} bits that the settings name")
+
+
+def _check_period(profile: RadarProfile, words: NDArray[np.int16]) -> None:
+    """A scene barely changes from one loop to the next, so the stream repeats with the true loop's length."""
+    samples = profile.decode(words)
+    samples -= samples.mean(axis=-1, keepdims=True)
+    if len(words) < 4 or abs(np.vdot(samples[:-1], samples[1:])) >= 0.5 * np.vdot(samples[1:], samples[1:]).real:
+        return
+    stream = words.ravel() - words.mean()
+    lags = np.arange(128, stream.size // 2)
+    products = np.fft.irfft(np.abs(np.fft.rfft(stream, 2 * stream.size)) ** 2)
+    likeness = products[lags] / (stream.size - lags) / (products[0] / stream.size + 1e-9)
+    if likeness.max(initial=0) > 0.95 and products[profile.loop_words] < 0.5 * products[0]:
+        raise InputError(
+            "contradiction",
+            f"the samples repeat every {lags[np.argmax(likeness > 0.95)]:,} words, but the settings give loops of "
+            f"{profile.loop_words:,}; check their samples, receivers and chirps against the recording's",
+        )
+
+
+def _check_layout(profile: RadarProfile, words: NDArray[np.int16]) -> None:
+    own = _echo_over_image_db(profile, words)
+    if own > PLAINLY_RIGHT_DB:
+        return
+    others = {}
+    for lanes, order, first in product(("two-lane", "four-lane"), ("plain", "reordered"), ("i-first", "q-first")):
+        try:
+            other = profile.with_layout(f"{lanes},{order},{first}")
+            other.require_decodable()
+        except InputError:
+            continue
+        if other.loop_words == profile.loop_words:
+            others[f"{lanes},{order},{first}"] = _echo_over_image_db(other, words)
+    best = max(others, key=others.__getitem__)
+    if others[best] > max(PLAINLY_RIGHT_DB, own + PLAINLY_BETTER_DB):
+        raise InputError(
+            "contradiction",
+            f"read with these settings the echoes are mirrored in range, and as {best} they are not; "
+            f"mend the settings, or use --layout {best}",
+        )
+
+
+def _echo_over_image_db(profile: RadarProfile, words: NDArray[np.int16]) -> float:
+    samples = profile.decode(words[:2])
+    samples -= samples.mean(axis=-1, keepdims=True)
+    power = (np.abs(np.fft.fft(samples * np.hanning(profile.samples))) ** 2).sum(axis=(0, 1))
+    half = (profile.samples - 1) // 2
+    rising, falling = power[2 : half + 1].sum() + 1e-9, power[-half:-1].sum() + 1e-9
+    return float(10 * np.log10(rising / falling) * np.sign(profile.slope_hz_per_s))

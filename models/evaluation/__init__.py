@@ -1,0 +1,1 @@
+"""Trials, error rates, calibration and their summary."""

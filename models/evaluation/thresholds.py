@@ -1,0 +1,102 @@
+"""Sets a model's thresholds from signers. They loosen only where enough forgeries show that the rate still holds."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+
+from mmsign.formats.errors import InputError
+from mmsign.formats.signature import Sensor
+from mmsign.models.evaluation.calibration import (
+    CALIBRATED_REFERENCES,
+    CHECKED,
+    FALSE_ACCEPT_RATE,
+    FEWEST_EXPECTED_ACCEPTS,
+    Calibration,
+    check_rate,
+    enough_forgeries,
+    fit_calibration,
+    no_looser_than,
+)
+from mmsign.models.evaluation.trials import GENUINE, Protocol, Signer, group_by_signer, run_trials
+from mmsign.models.model import Model, signer_mark
+from mmsign.models.verifier import Verifier
+from mmsign.operators.simulation.devices import usable_features
+from mmsign.operators.simulation.signers import generated_set
+
+STAND_IN_SEED = 901
+CARRIED = "; carried over to new weights"
+
+
+def chosen_rate(asked: float | None, start: Model | None) -> float:
+    """A site's own rate stays unless another is asked for. The installed models' is a rate of generated forgeries."""
+    if asked is None:
+        return start.calibration.false_accept_rate if start and not start.is_installed else FALSE_ACCEPT_RATE
+    check_rate(asked)
+    return asked
+
+
+def recalibrated(model: Model, signers: Sequence[Signer], false_accept_rate: float | None = None) -> Model:
+    """Refits on a site's own signers. Those that the model has seen would flatter it, and are left out."""
+    rate = chosen_rate(false_accept_rate, model)
+    unseen = [signer for signer in signers if not model.has_seen(signer.name)]
+    if not any(len(signer.samples[GENUINE]) > 1 for signer in unseen):
+        raise InputError("too_few_signers", "calibration needs signers that the model has not seen, with 2+ signatures")
+    plain, with_forgeries = calibrations(model.verifier, model.recipe, unseen, rate, model)
+    seen = model.seen | {signer_mark(signer.name) for signer in unseen}
+    return replace(model, calibration=plain, calibration_with_forgeries=with_forgeries, seen=seen)
+
+
+def calibrations(
+    verifier: Verifier, recipe: str, signers: Sequence[Signer], rate: float, start: Model | None
+) -> tuple[Calibration, Calibration | None]:
+    """For enrolment without forgeries, and with them where the verifier learns from them."""
+    plain = _calibration(verifier, recipe, signers, rate, start, with_forgeries=False)
+    if not verifier.learns_from_forgeries:
+        return plain, None
+    return plain, _calibration(verifier, recipe, signers, rate, start, with_forgeries=True)
+
+
+def _calibration(
+    verifier: Verifier,
+    recipe: str,
+    signers: Sequence[Signer],
+    rate: float,
+    start: Model | None,
+    *,
+    with_forgeries: bool,
+) -> Calibration:
+    # Adapting a network to every draw is what calibrating it costs.
+    draws = 1 if verifier.learns_from_forgeries else 2
+    protocol = Protocol(CALIBRATED_REFERENCES, draws, random_forgeries=12, with_forgeries=with_forgeries)
+    trials = run_trials(verifier, signers, protocol)
+    prior = start.calibration_for(with_forgeries) if start and start.verifier is verifier else None
+    is_measurable = enough_forgeries(trials[trials["references"] == 1], rate)
+    if not is_measurable and (prior is None or rate < prior.false_accept_rate):
+        stand_ins = _stand_ins(verifier.sensor, recipe, max(round(FEWEST_EXPECTED_ACCEPTS / rate / 10), 20))
+        generated = run_trials(verifier, stand_ins, protocol)
+        prior = fit_calibration(generated, rate, _basis(stand_ins), prior, only_tighten=True)
+        if start and start.verifier is not verifier:
+            old, old_verifier = start.calibration_for(with_forgeries), start.calibrated_verifier(with_forgeries)
+            for tried, new_trials in ((stand_ins, generated), (signers, trials)):
+                prior = no_looser_than(prior, new_trials, old, run_trials(old_verifier, tried, protocol))
+            basis = old.basis.partition(CHECKED)[0].removesuffix(CARRIED) + CARRIED
+            prior = replace(prior, basis=basis, false_accept_rate=min(rate, old.false_accept_rate))
+    return prior if prior and not signers else fit_calibration(trials, rate, _basis(signers), prior)
+
+
+def _basis(signers: Sequence[Signer]) -> str:
+    samples = [sample for signer in signers for sample in signer.every()]
+    skilled = sum(sample.labels.label == "skilled" for sample in samples)
+    if all(signer.name.startswith("generated-") for signer in signers):
+        return f"{len(signers)} generated signers with {skilled:,} skilled forgeries"
+    simulated = " in simulation" if any(sample.labels.simulated for sample in samples) else ""
+    return f"{len(signers)} signers with {skilled:,} skilled forgeries{simulated}"
+
+
+@cache
+def _stand_ins(sensor: Sensor, recipe: str, count: int) -> list[Signer]:
+    """Generated signers and their forgers, for a threshold where a site has too few forgeries of its own."""
+    signatures = generated_set(count, 12, 12, 0, STAND_IN_SEED)
+    return group_by_signer(
+        (one.labels(place), usable_features(one, sensor, recipe)) for place, one in enumerate(signatures)
+    )

@@ -1,0 +1,171 @@
+"""Runs a verifier over signers: the protocol behind validation, calibration and evaluation."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import NamedTuple
+from zlib import crc32
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmsign.formats.stores.dataset import LABELS, Labels
+from mmsign.models.evaluation.metrics import RankedScores
+from mmsign.models.verifier import Arrays, Prepared, Verifier
+from mmsign.operators.features import Features
+
+KINDS = (*LABELS, "random")
+GENUINE, SKILLED, IMITATIVE, RANDOM = range(4)
+RANDOM_FORGERIES = 39
+"""For each signer, taken from the other signers in turn."""
+
+TRIAL = np.dtype(
+    [
+        ("signer", np.intp),
+        ("references", np.intp),
+        ("draw", np.intp),  # Zero is the first K; the rest are random draws.
+        ("kind", np.intp),
+        ("author", np.intp),  # Whose row the questioned signature is in, and which of that kind.
+        ("number", np.intp),
+        ("score", np.float64),
+    ]
+)
+Trials = NDArray[np.void]
+
+
+@dataclass(frozen=True)
+class Sample:
+    labels: Labels
+    features: Features
+
+
+@dataclass
+class Signer:
+    name: str
+    samples: tuple[list[Sample], ...] = field(default_factory=lambda: ([], [], []))
+    """Genuine, skilled and imitative, each in the order signed."""
+    unusable: int = 0
+    """Signatures that gave no features: failures to acquire."""
+
+    def every(self) -> list[Sample]:
+        return [sample for kind in self.samples for sample in kind]
+
+
+@dataclass(frozen=True)
+class Protocol:
+    references: tuple[int, ...] = (1, 3, 5, 10)
+    draws: int = 10
+    random_forgeries: int = RANDOM_FORGERIES
+    with_forgeries: bool = False
+    """Enrols with as many forgeries as references, as the radar paper does. They are then not tested."""
+
+
+def group_by_signer(rows: Iterable[tuple[Labels, Features | None]]) -> list[Signer]:
+    signers: dict[str, Signer] = {}
+    for labels, features in sorted(rows, key=lambda row: (row[0].position, row[0].name)):
+        if labels.label not in LABELS:
+            continue
+        signer = signers.setdefault(labels.claimed, Signer(labels.claimed))
+        if features is None:
+            signer.unusable += 1
+        else:
+            signer.samples[LABELS.index(labels.label)].append(Sample(labels, features))
+    for signer in signers.values():
+        sessions = [sample.labels.session for sample in signer.samples[GENUINE]]
+        if all(session.isdecimal() for session in sessions):
+            signer.samples[GENUINE].sort(key=lambda sample: int(sample.labels.session))
+    return list(signers.values())
+
+
+class Enrolment(NamedTuple):
+    template: Arrays
+    questioned: list[Prepared]
+    trials: Trials
+    """One for each questioned signature, not yet scored."""
+
+
+def enrolments(
+    verifier: Verifier,
+    signers: Sequence[Signer],
+    protocol: Protocol,
+    questioned: Sequence[Signer] | None = None,
+    only: Iterable[int] | None = None,
+) -> Iterator[Enrolment]:
+    """`questioned` may hold the same signatures recorded in another scene; the references stay those of `signers`.
+
+    `only` names the signers to enrol. The rest still supply random forgeries.
+    """
+    prepare = cache(verifier.prepare)
+    for index in range(len(signers)) if only is None else only:
+        with verifier.remembering():
+            for count, draw, chosen, shown, tested in _draws(signers, index, protocol):
+                if questioned is not None:
+                    used = {sample_at(signers, key).labels.name for key in chosen + shown}
+                    every = _everything(questioned, index, protocol)
+                    tested = [key for key in every if sample_at(questioned, key).labels.name not in used]
+                if not tested:
+                    continue
+                trials = np.zeros(len(tested), TRIAL)
+                trials["signer"], trials["references"], trials["draw"] = index, count, draw
+                trials["kind"], trials["author"], trials["number"] = np.transpose(tested)
+                template = verifier.enrol(
+                    *([prepare(sample_at(signers, key).features) for key in keys] for keys in (chosen, shown))
+                )
+                asked = [prepare(sample_at(questioned or signers, key).features) for key in tested]
+                yield Enrolment(template, asked, trials)
+
+
+def run_trials(
+    verifier: Verifier,
+    signers: Sequence[Signer],
+    protocol: Protocol,
+    questioned: Sequence[Signer] | None = None,
+    only: Iterable[int] | None = None,
+) -> Trials:
+    found = [np.empty(0, TRIAL)]
+    for enrolment in enrolments(verifier, signers, protocol, questioned, only):
+        enrolment.trials["score"] = verifier.score(enrolment.template, enrolment.questioned)
+        found.append(enrolment.trials)
+    return np.concatenate(found)
+
+
+def ranked(trials: Trials, *forgeries: int) -> tuple[RankedScores, Trials] | None:
+    """The genuine trials against these kinds of forgery, if there are both."""
+    chosen = trials[np.isin(trials["kind"], (GENUINE, *forgeries))]
+    is_genuine = chosen["kind"] == GENUINE
+    return (RankedScores(chosen["score"], is_genuine), chosen) if 0 < is_genuine.sum() < len(chosen) else None
+
+
+Key = tuple[int, int, int]
+"""Kind, author, number."""
+
+
+def sample_at(signers: Sequence[Signer], key: Key) -> Sample:
+    return signers[key[1]].samples[key[0] % RANDOM][key[2]]
+
+
+def _everything(signers: Sequence[Signer], index: int, protocol: Protocol) -> list[Key]:
+    keys = [(kind, index, n) for kind, samples in enumerate(signers[index].samples) for n in range(len(samples))]
+    strangers: dict[Key, None] = {}
+    for turn in range(protocol.random_forgeries if len(signers) > 1 else 0):
+        lap, place = divmod(turn, len(signers) - 1)
+        author = (index + 1 + place) % len(signers)
+        if count := len(signers[author].samples[GENUINE]):
+            strangers[RANDOM, author, (index + lap) % count] = None
+    return keys + list(strangers)
+
+
+def _draws(
+    signers: Sequence[Signer], index: int, protocol: Protocol
+) -> Iterator[tuple[int, int, list[Key], list[Key], list[Key]]]:
+    keys = _everything(signers, index, protocol)
+    genuine = [key for key in keys if key[0] == GENUINE]
+    forged = [key for key in keys if key[0] in (SKILLED, IMITATIVE)] or keys[len(genuine) :]
+    for count in protocol.references:
+        # Draws follow the signer's name, so every method and fold sees the same ones.
+        random = np.random.default_rng([crc32(signers[index].name.encode()), count])
+        for draw in range(protocol.draws + 1 if len(genuine) > count else 0):
+            order, forged_order = random.permutation(len(genuine)), random.permutation(len(forged))
+            chosen = [genuine[n] for n in sorted(order[:count])] if draw else genuine[:count]
+            shown = [forged[n] for n in forged_order[: min(count, len(forged) // 2) * protocol.with_forgeries]]
+            yield count, draw, chosen, shown, [key for key in keys if key not in chosen and key not in shown]

@@ -1,0 +1,1 @@
+"""Settings, tasks, augmentation, each method's learner, and the loop."""

@@ -1,0 +1,1 @@
+"""What comparing two signatures needs: time functions, warping and copy detection."""

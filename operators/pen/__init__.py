@@ -1,0 +1,1 @@
+"""From a pen's points to an even track."""

@@ -1,0 +1,94 @@
+"""A pen trace on an even 100 Hz clock, whatever its device's rates, gaps and clock faults."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmsign.formats.errors import PoorSignature
+from mmsign.formats.pen.trace import PEN_CHANNELS, PenTrace
+from mmsign.operators.series import TRACK_RATE_HZ, cubic
+
+PEN_TRACK = {name: column for column, name in enumerate(PEN_CHANNELS)}
+"""A pen track's columns. A channel that is missing or constant is NaN throughout."""
+FEWEST_POINTS = 8
+SHORTEST_S = 0.2
+LIFT_STEPS = 2.6
+"""A gap of more sample steps than this is time in the air."""
+
+
+def pen_track(trace: PenTrace) -> NDArray[np.float32]:
+    """From the first touch to the last lift. Positions are centred and scaled so that the longer side is one."""
+    placed = ~np.isnan(trace.channels["x"])
+    xy = np.column_stack([trace.channels["x"][placed], trace.channels["y"][placed]])
+    raw_t = trace.t[placed]
+    resent = np.r_[False, (np.diff(raw_t) == 0) & ~np.diff(xy, axis=0).any(axis=1)]
+    xy, raw_t = xy[~resent], raw_t[~resent]
+    if len(xy) < FEWEST_POINTS or not np.ptp(xy, axis=0).any():
+        raise PoorSignature("single_dot", "the signature is a dot, or has too few points to show any motion")
+    t = _mended_clock(raw_t)
+    if (step := float(np.median(np.diff(t)))) < 1e-7:
+        raise PoorSignature("no_time", "most points have all but the same time")
+    down = _on_paper(trace, raw_t, step)
+    if down.sum() < FEWEST_POINTS or not np.ptp(xy[down], axis=0).any():
+        raise PoorSignature("single_dot", "the pen touched the surface at one spot at most")
+    # Only some tablets see the pen hover, so its path through the air is always drawn, never measured.
+    inked, xy = t[down], xy[down]
+    if inked[-1] - inked[0] < SHORTEST_S:
+        raise PoorSignature("too_short", f"the signature lasts {inked[-1] - inked[0]:.3g} s, under {SHORTEST_S} s")
+    grid = inked[0] + np.arange(int((inked[-1] - inked[0]) * TRACK_RATE_HZ + 1e-3) + 1) / TRACK_RATE_HZ
+    track = np.full((len(grid), len(PEN_CHANNELS)), np.nan, np.float32)
+    xy = (xy - (xy.max(axis=0) + xy.min(axis=0)) / 2) / np.ptp(xy, axis=0).max()
+    track[:, :2] = _smooth_path(inked, xy, grid, step)
+    after = np.clip(np.searchsorted(inked, grid), 1, len(inked) - 1)
+    lifted = (np.diff(inked) > LIFT_STEPS * max(step, 0.01)) | (np.diff(np.flatnonzero(down)) > 1)
+    inside = np.minimum(grid - inked[after - 1], inked[after] - grid) > 0.4 / TRACK_RATE_HZ
+    track[:, PEN_TRACK["pen_down"]] = ~(lifted[after - 1] & inside)
+    for name in trace.channels.keys() - {"x", "y", "pen_down"}:
+        known = ~np.isnan(values := trace.channels[name])
+        if known.sum() > 1 and np.ptp(values[known]):
+            if known[placed].all() and known.sum() == placed.sum():
+                times, values = t, values[placed][~resent]
+            else:
+                times = np.maximum.accumulate(trace.t[known])
+                times, values = times + np.interp(times, np.maximum.accumulate(raw_t), t - raw_t), values[known]
+            track[:, PEN_TRACK[name]] = np.interp(grid, times, values)
+    return track
+
+
+def _mended_clock(t: NDArray[np.float64]) -> NDArray[np.float64]:
+    steps = np.diff(t)
+    if not (steps > 0).any():
+        raise PoorSignature("no_time", "every point has the same time")
+    usual = np.median(steps[steps > 0])
+    slipped = steps < 0.35 * usual
+    if slipped.mean() < 0.1:  # A clock that was set back: the device itself kept its pace.
+        return t[0] + np.r_[0, np.where(slipped, usual, steps).cumsum()]
+    # Points that came in bursts, stamped with their burst's time, are spread up to the next burst.
+    highest = np.maximum.accumulate(t)
+    burst = np.r_[0, np.diff(highest) > 0].cumsum()
+    starts, sizes = np.flatnonzero(np.r_[True, np.diff(burst)]), np.bincount(burst)
+    room = np.minimum(np.r_[np.diff(highest[starts]), usual], 1.5 * usual)
+    return highest + (np.arange(len(t)) - starts[burst]) * (room / sizes)[burst]
+
+
+def _on_paper(trace: PenTrace, t: NDArray[np.float64], step: float) -> NDArray[np.bool_]:
+    for name in ("pen_down", "pressure"):
+        values = trace.channels.get(name, np.empty(0))
+        known = ~np.isnan(values)
+        if (values[known] > 0).any() or (name == "pen_down" and known.any()):
+            times, values = np.maximum.accumulate(trace.t[known]), values[known]
+            same_rows = len(times) == len(t) and np.array_equal(trace.t[known], t)
+            down = (values if same_rows else values[np.maximum(np.searchsorted(times, t, "right") - 1, 0)]) > 0
+            # Some files mark a stroke's first point with a zero.
+            opens_stroke = np.r_[True, np.diff(t) > LIFT_STEPS * step] & np.r_[down[1:], False]
+            return down | opens_stroke
+    return np.ones(len(t), bool)
+
+
+def _smooth_path(
+    t: NDArray[np.float64], xy: NDArray[np.float64], grid: NDArray[np.float64], step: float
+) -> NDArray[np.float64]:
+    """Cubic between samples, so that a slow tablet gives no corners; averaged over the samples of a fast one."""
+    substeps = min(max(round(1 / (TRACK_RATE_HZ * step)), 1), 8)
+    at = (grid[:, None] + ((np.arange(substeps) + 0.5) / substeps - 0.5) / TRACK_RATE_HZ).ravel()
+    # Across a lift, the pen's speed at either end says little about the middle.
+    return cubic(t, xy, at, reach=6 * max(step, 0.01)).reshape(len(grid), substeps, 2).mean(axis=1)

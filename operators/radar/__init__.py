@@ -1,0 +1,1 @@
+"""The radar front end, stage by stage."""

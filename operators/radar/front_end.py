@@ -1,0 +1,111 @@
+"""The radar front end: raw frames in; gated samples, the paper's map, the motion track and their quality out."""
+
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmsign.formats.errors import InputError, PoorSignature
+from mmsign.formats.radar.capture import Capture, Frames
+from mmsign.formats.radar.profile import RadarProfile
+from mmsign.formats.signature import MAX_RECORDING_S, GatedSamples
+from mmsign.operators.device import resolve_device, to_host
+from mmsign.operators.radar.doppler import MAP_RATE_HZ, MAP_VELOCITIES_M_PER_S, time_velocity_map
+from mmsign.operators.radar.gate import Gate, GatedBlock, assemble
+from mmsign.operators.radar.range_plan import FARTHEST_HAND_M, RangePlan, range_plan
+from mmsign.operators.radar.track import motion_track, signature_span
+from mmsign.operators.series import TRACK_RATE_HZ
+
+MOST_LOST = 0.15
+MOST_CLIPPED = 0.02
+SHORTEST_S = 0.25
+
+
+@dataclass(frozen=True)
+class RadarFeatures:
+    gated: GatedSamples
+    time_velocity: NDArray[np.float32]
+    """[time, velocity], at `times_s` and `velocities_m_per_s`."""
+    track: NDArray[np.float32]
+    """[time, RADAR_TRACK] at 100 Hz."""
+    span: slice
+    """The rows of `track` that hold the signature."""
+
+    velocities_m_per_s = MAP_VELOCITIES_M_PER_S
+
+    @property
+    def times_s(self) -> NDArray[np.float64]:
+        return (np.arange(len(self.time_velocity)) + 0.5) / MAP_RATE_HZ
+
+    @property
+    def start_s(self) -> float:
+        return self.span.start / TRACK_RATE_HZ
+
+    @property
+    def end_s(self) -> float:
+        return self.span.stop / TRACK_RATE_HZ
+
+    @property
+    def problems(self) -> list[PoorSignature]:
+        """Why this recording cannot be judged. Empty if it can."""
+        gated, found = self.gated, []
+        if gated.lost_share > MOST_LOST:
+            message = f"{gated.lost_share:.0%} of the chirps lost packets; check the cable and raise the packet delay"
+            found.append(PoorSignature("packets_lost", message))
+        if gated.clipped_share > MOST_CLIPPED:
+            message = f"{gated.clipped_share:.0%} of the chirps are clipped; lower the receiver gain"
+            found.append(PoorSignature("clipped", message))
+        if gated.hand_range_m is None:
+            found.append(PoorSignature("no_hand", f"no moving hand is within {FARTHEST_HAND_M} m of the radar"))
+        elif (lasted := self.end_s - self.start_s) < SHORTEST_S:
+            found.append(PoorSignature("too_short", f"the hand moved for {lasted:.2f} s, under {SHORTEST_S} s"))
+        return found
+
+
+class FrontEnd:
+    """Takes frames as they come, in any grouping, and keeps no more of them than it returns."""
+
+    def __init__(self, profile: RadarProfile, device: str = "cpu") -> None:
+        self.plan = range_plan(profile)
+        self._device, self._gate = resolve_device(device), Gate(self.plan)
+        self.block_frames: int = self._stage().block_frames
+
+    def _stage(self) -> Any:
+        """Looked up at each use, since a stream's frames may be pushed from one thread after another."""
+        return _range_stage(self.plan, self._device, threading.get_ident())
+
+    def push(self, frames: Frames) -> Iterator[GatedBlock]:
+        for first in range(0, len(frames), self.block_frames):
+            yield self._gate(self._stage()(frames[first : first + self.block_frames]))
+
+
+def extract(capture: Capture | GatedSamples, device: str = "cpu") -> RadarFeatures:
+    gated = capture if isinstance(capture, GatedSamples) else gate_capture(capture, device)
+    time_velocity, track = time_velocity_map(gated), motion_track(gated)
+    return RadarFeatures(
+        replace(gated, samples=to_host(gated.samples)), time_velocity, track, signature_span(track[:, 0])
+    )
+
+
+def gate_capture(capture: Capture, device: str = "cpu") -> GatedSamples:
+    if (seconds := capture.frames * capture.profile.frame_period_s) > MAX_RECORDING_S:
+        raise InputError("too_long", f"the capture lasts {seconds:,.0f} s, over the limit of {MAX_RECORDING_S:.0f} s")
+    front_end = FrontEnd(capture.profile, device)
+    blocks = [block for frames in capture.blocks(front_end.block_frames) for block in front_end.push(frames)]
+    return assemble(front_end.plan, blocks)
+
+
+@lru_cache(maxsize=64)
+def _range_stage(plan: RangePlan, device: str, _thread: int) -> Any:
+    """A stage owns work buffers, pinned memory and FFT plans, so each thread keeps its own."""
+    if device == "cuda":
+        from mmsign.operators.radar.range_cuda import CudaRangeStage
+
+        return CudaRangeStage(plan)
+    from mmsign.operators.radar.range_cpu import CpuRangeStage
+
+    return CpuRangeStage(plan)

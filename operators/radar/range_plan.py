@@ -1,0 +1,87 @@
+"""What the range stage computes for one chirp shape, shared by its CPU and GPU forms."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmsign.formats.radar.profile import RadarProfile
+from mmsign.formats.signature import MAX_RANGE_BINS
+
+SUB_SIGNALS = 4
+"""The paper's M."""
+NEAREST_HAND_M, FARTHEST_HAND_M = 0.08, 0.8
+GATE_HALF_M = 0.09
+PEAK_OVER_STRONGEST = 3e-3
+"""A first peak is within 25 dB of the chirp's strongest near mover; the Hann window's side lobes are not."""
+MOVING_OVER_STATIC = 1e-4
+"""Anything weaker beside a static echo is that echo's own phase drift."""
+ZERO_FILL_WORDS = 64
+"""An aligned run of this many zero words is a lost packet: thermal noise never leaves one."""
+LOST, NO_PEAK = -2, -1
+
+
+@dataclass(frozen=True, eq=False)
+class RangePlan:
+    profile: RadarProfile
+    fft_size: int
+    bin_m: float
+    bins: int
+    """Only these first range bins are computed."""
+    first_peak_bin: int
+    gate_half: int
+    offsets: NDArray[np.int32]
+    """[I or Q, channel, FFT point]: the word of a loop that each input is."""
+    weights: NDArray[np.float32]
+    """[I or Q, FFT point]: the window, with zero for padding and for the Q of real samples."""
+    least_coherence: float
+    """A bin holds a mover if this share of its changing power carries over from chirp to chirp."""
+
+    @property
+    def clipped_squared(self) -> float:
+        return ((1 << self.profile.bits - 1) - 1.5) ** 2
+
+
+class RangeBlock(NamedTuple):
+    """The range stage's result for some frames. `near` stays on the device that made it."""
+
+    near: Any
+    """complex64 [frame, channel, bin, loop]: the full-band spectrum, static echoes included."""
+    votes: NDArray[np.int16]
+    """[frame, loop]: the first peak by the sub-signals' majority, or NO_PEAK, or LOST."""
+    turns: NDArray[np.float32]
+    """[frame, bin]: the movers' mean phase step from loop to loop, in radians."""
+    clipped: NDArray[np.bool_]
+    """[frame, loop]."""
+
+
+@lru_cache(maxsize=32)
+def range_plan(profile: RadarProfile) -> RangePlan:
+    samples = profile.samples
+    fft_size = -(-samples // 32) * 32
+    bin_m = profile.range_resolution_m * samples / fft_size
+    gate_half = min(max(round(GATE_HALF_M / bin_m), 1), 3)
+    found = profile.word_offsets()
+    if profile.slope_hz_per_s < 0:  # A falling ramp read backwards is a rising one.
+        found = found[..., ::-1]
+    offsets = np.zeros((2, profile.channels, fft_size), np.int32)
+    offsets[: len(found), :, :samples] = found
+    window = np.hanning(samples + 2)[1:-1]
+    weights = np.zeros((2, fft_size), np.float32)
+    weights[: len(found), :samples] = window / window.sum() * (1 if profile.is_complex else 2)
+    return RangePlan(
+        profile,
+        fft_size,
+        bin_m,
+        bins=min(
+            max(int(FARTHEST_HAND_M / bin_m) + gate_half + 2, 2 * gate_half + 2), fft_size // 2 + 8, MAX_RANGE_BINS
+        ),
+        first_peak_bin=max(math.ceil(NEAREST_HAND_M / bin_m), 1),
+        gate_half=gate_half,
+        offsets=offsets,
+        weights=weights,
+        least_coherence=max(0.5, 5 / math.sqrt(max(profile.loops - 1, 1) * profile.channels), 3 / profile.loops),
+    )

@@ -1,0 +1,1 @@
+"""Generated signers, and the radar scene that records them."""

@@ -1,0 +1,165 @@
+"""Starts a private Ray on loopback, or joins a cluster. Ray reads its settings on import, so it is imported late."""
+
+import logging
+import os
+import secrets
+import shutil
+import site
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from mmsign.formats.errors import InputError
+from mmsign.operators.device import resolve_device
+from mmsign.pipelines.runtime.scratch import scratch_folder
+
+PACKAGES = ("formats", "operators", "models", "pipelines", "serving")
+OWN_CLUSTER = "MMSIGN_OWN_CLUSTER"
+"""Set in every process of a Ray that mmsign started, where nothing may listen beyond loopback."""
+SPARE_CPUS = 2
+"""Ray's CPUs are only tickets. With none to spare, actors would starve the tasks that feed them."""
+QUIET = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
+    "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",  # It prints a stack trace on an orderly SIGTERM.
+}
+LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
+
+
+def cores() -> int:
+    """Those that this process may use, a container's quota included."""
+    from joblib import cpu_count
+
+    return cpu_count()
+
+
+def is_own_cluster() -> bool:
+    return OWN_CLUSTER in os.environ
+
+
+def resolved(address: str | None) -> str:
+    return address or os.environ.get("RAY_ADDRESS") or "local"
+
+
+def is_local(address: str | None) -> bool:
+    """Whether mmsign starts a Ray of its own."""
+    return resolved(address) == "local"
+
+
+@contextmanager
+def ray_running(address: str | None = None, environment: dict[str, str] | None = None) -> Iterator[None]:
+    """`environment` reaches every process of a private Ray, and this job's workers on a cluster."""
+    address = resolved(address)
+    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        yield
+        return
+    with ExitStack() as stack:
+        # Ray's sockets have little room for their paths.
+        scratch = stack.enter_context(scratch_folder(_short_temp()))
+        os.environ.update(QUIET)
+        if address == "local":
+            stack.enter_context(_own_ray(scratch, environment or {}))
+        else:
+            stack.enter_context(_joined_ray(address, scratch, environment or {}))
+        yield
+
+
+def _init(**settings: Any) -> None:
+    """Ray's core logs harmless errors straight to the terminal, and announces there that it was told not to."""
+    import ray
+
+    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
+    terminal = os.dup(2)
+    try:
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        ray.init(logging_level=logging.ERROR, log_to_driver=False, **settings)
+    finally:
+        os.dup2(terminal, 2)
+        os.close(terminal)
+
+
+def _short_temp() -> str:
+    return tempfile.gettempdir() if len(tempfile.gettempdir()) < 24 else "/tmp"
+
+
+@contextmanager
+def _own_ray(scratch: Path, environment: dict[str, str]) -> Iterator[None]:
+    os.environ.update(LOOPBACK | environment | {OWN_CLUSTER: "1", "RAY_AUTH_MODE": "token"})
+    os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
+    # A head asks the clouds' metadata addresses what it runs on, unless its home has this file.
+    (scratch / "ray_bootstrap_config.yaml").write_text("{}")
+    os.environ.setdefault("PYTHONUSERBASE", site.getuserbase())
+    for name, place in (
+        ("XDG_CACHE_HOME", ".cache"),
+        ("CUPY_CACHE_DIR", ".cupy/kernel_cache"),
+        ("AWS_SHARED_CREDENTIALS_FILE", ".aws/credentials"),
+        ("AWS_CONFIG_FILE", ".aws/config"),
+    ):
+        os.environ.setdefault(name, os.path.expanduser(f"~/{place}"))
+    import ray
+
+    ray._private.ray_constants.ENABLE_RAY_CLUSTER = False  # In case the caller imported Ray before.
+    home = os.path.expanduser("~")
+    try:
+        os.environ["HOME"] = str(scratch)
+        try:
+            _init(
+                address="local",
+                num_cpus=cores() + SPARE_CPUS,
+                include_dashboard=False,
+                object_store_memory=min(psutil.virtual_memory().total // 8, 4 << 30),
+                _temp_dir=str(scratch / "r"),  # Ray opens this folder to everyone, but the one around it stays shut.
+            )
+        finally:
+            os.environ["HOME"] = home
+        yield
+    finally:
+        ray.shutdown()
+        del os.environ[OWN_CLUSTER]
+
+
+@contextmanager
+def _joined_ray(address: str, scratch: Path, environment: dict[str, str]) -> Iterator[None]:
+    if address.startswith(("127.", "localhost")):
+        os.environ.update(LOOPBACK)
+    for package in PACKAGES:
+        source = import_module(f"mmsign.{package}").__path__[0]
+        shutil.copytree(source, scratch / "mmsign" / package, ignore=shutil.ignore_patterns("__pycache__"))
+    import ray
+
+    try:
+        _init(
+            address=address,
+            runtime_env={"py_modules": [str(scratch / "mmsign")], "env_vars": environment},
+        )
+    except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
+        raise InputError("no_cluster", f"the Ray cluster at {address} cannot be joined: {error}") from error
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+def use_gpus(device: str, address: str | None, why_not: Callable[[], str]) -> bool:
+    """Whether a job's workers get GPUs. `why_not` tries the job's library on one.
+
+    On a cluster, `cuda` waits for the autoscaler to bring a GPU, and `auto` takes one only if it is there and works.
+    """
+    if device == "cpu" or is_local(address):
+        return resolve_device(device, why_not) == "cuda"
+    import ray
+
+    if not ray.cluster_resources().get("GPU"):
+        if device == "cuda":
+            logging.getLogger(__name__).warning("the cluster has no GPU; waiting for its autoscaler to bring one")
+        return device == "cuda"
+    reason = ray.get(ray.remote(num_cpus=0, num_gpus=0.01, max_calls=1)(lambda: why_not()).remote())
+    return resolve_device(device, lambda: reason) == "cuda"

@@ -1,0 +1,66 @@
+"""The HTTP API and console, as a plain FastAPI app."""
+
+from importlib.resources import files
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from sqlalchemy import text
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from mmsign.formats.errors import MmsignError
+from mmsign.serving.http import signer_routes, stream_route, tenant_routes
+from mmsign.serving.http.authentication import Authentication, Doorkeeper, Service
+from mmsign.serving.http.errors import error_response, response_to
+from mmsign.serving.schemas import Error
+from mmsign.serving.service.service import VerificationService
+
+CONSOLE = {"/": ("console.html", "text/html"), "/console.js": ("console.js", "text/javascript")}
+PAGE_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+def build_api(service: VerificationService) -> FastAPI:
+    # The interactive pages are off, since they load their scripts from outside.
+    app = FastAPI(title="mmsign", version="1", docs_url=None, redoc_url=None, redirect_slashes=False)
+    app.state.service, app.state.doorkeeper = service, Doorkeeper(service)
+    app.add_middleware(Authentication, doorkeeper=app.state.doorkeeper)
+    errors: dict[int | str, dict[str, Any]] = {status: {"model": Error} for status in ("4XX", 422, 503)}
+    for router in (signer_routes.router, tenant_routes.router, stream_route.router):
+        app.include_router(router, responses=errors)
+    for kind in (MmsignError, RequestValidationError, HTTPException, ClientDisconnect, Exception):
+        app.add_exception_handler(kind, _answer_error)
+    app.get("/healthz", tags=["service"])(health)
+    for path in CONSOLE:
+        app.get(path, include_in_schema=False)(_console)
+    return app
+
+
+def health(service: Service) -> dict[str, str]:
+    with service.store.database.reading() as connection:
+        connection.execute(text("SELECT 1"))
+    service.store.keyring.current()
+    return {"status": "ok"}
+
+
+def _console(request: Request) -> Response:
+    name, kind = CONSOLE[request.url.path]
+    return Response(files("mmsign.serving.console").joinpath(name).read_bytes(), media_type=kind, headers=PAGE_HEADERS)
+
+
+async def _answer_error(_request: Request, error: Exception) -> Response:
+    if isinstance(error, MmsignError):
+        return response_to(error)
+    if isinstance(error, RequestValidationError):
+        first = error.errors()[0]
+        return error_response("bad_request", f"{'.'.join(map(str, first['loc']))}: {first['msg']}")
+    if isinstance(error, HTTPException):
+        return error_response(
+            "not_found" if error.status_code == 404 else "bad_request", error.detail, error.status_code
+        )
+    if isinstance(error, ClientDisconnect):
+        return error_response("bad_request", "the upload broke off", 400)
+    return error_response("internal", "the service failed; no verdict was reached", 500)

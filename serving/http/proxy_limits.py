@@ -1,0 +1,226 @@
+"""Stands before the API, inside Serve's proxy, which would otherwise buffer any number of bodies of any size.
+
+It learns whose a key is before it reads a body, and gives each key and tenant a share of the node.
+"""
+
+import asyncio
+import hashlib
+import json
+import os
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from cachetools import LRUCache
+from starlette.datastructures import Headers
+from starlette.middleware import Middleware
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from mmsign.formats.errors import InputError, MmsignError
+from mmsign.serving.http.errors import TryLater, error_document, response_to
+from mmsign.serving.http.metrics import Metrics
+from mmsign.serving.http.shares import Shares
+from mmsign.serving.schemas import Caller
+
+KEY_CHECK_HEADER = "mmsign-key-check"
+"""Asks a replica only to check a request's key, and to say whose it is."""
+ACKNOWLEDGED = "ok"
+"""The server's reply to each message of frames on a stream."""
+MOST_REQUESTS, MOST_KEYLESS, MOST_STREAMS = 256, 256, 48
+SMALL_BYTES = 4 << 20
+"""Bodies up to this size have room of their own, so that raw uploads cannot crowd out ordinary verdicts."""
+JSON_BYTES = 64 << 10
+UPLOAD_ROUTES = ("/verify", "/signatures")
+PATIENCE_S, SLOWEST_BYTES_PER_S = 10.0, 4000
+"""A body may fall this far behind that pace."""
+STREAM_BACKLOG_BYTES = 128 << 20
+PASSED_HEADERS = (b"authorization", b"content-length", b"content-type", b"host", b"idempotency-key", b"x-request-id")
+"""Serve takes orders from some others, such as to drop a request's time limit."""
+
+
+def middlewares() -> list[Middleware]:
+    """Serve's proxy calls this by name."""
+    return [Middleware(ProxyLimits)]
+
+
+def needs_key(scope: Scope) -> bool:
+    return scope["path"].startswith("/v1/")
+
+
+def bearer_key(scope: Scope) -> str:
+    scheme, _, key = Headers(scope=scope).get("authorization", "").partition(" ")
+    return key.strip() if scheme.lower() == "bearer" else ""
+
+
+class ProxyLimits:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+        self._largest = int(os.environ.get("MMSIGN_MAX_UPLOAD_MB", 640)) << 20
+        self._requests, self._streams = Shares(MOST_REQUESTS, "requests"), Shares(MOST_STREAMS, "streams")
+        # One key's share is then the largest upload.
+        self._large_bytes = Shares(2 * self._largest, "large uploads")
+        self._keyless = 0
+        # Only for the shares. A replica checks every request's key afresh, so a revocation holds at once.
+        self._callers: LRUCache[bytes, Caller] = LRUCache(100_000)
+        self._metrics = Metrics(lambda: self._requests.used)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] not in ("http", "websocket"):
+            return await self._app(scope, receive, send)
+        if scope["type"] == "http" and scope["path"] == "/metrics":
+            return await self._metrics.page()(scope, receive, send)
+        scope = {**scope, "headers": [pair for pair in scope["headers"] if pair[0] in PASSED_HEADERS]}
+        send = self._metrics.counting(scope, send)
+        try:
+            if scope["type"] == "websocket":
+                await self._stream(await self._caller(scope), scope, receive, send)
+            elif needs_key(scope):
+                await self._request(await self._caller(scope), scope, receive, send)
+            else:
+                await self._without_body(scope, send)
+        except MmsignError as error:
+            await _refuse(error, scope, receive, send)
+
+    async def _caller(self, scope: Scope) -> Caller:
+        if not needs_key(scope):
+            raise InputError("not_found", "there is no such stream")
+        if not (caller := self._callers.get(digest := _key_digest(scope))):
+            self._callers[digest] = caller = await self._ask_whose_key(scope)
+        return caller
+
+    async def _ask_whose_key(self, scope: Scope) -> Caller:
+        if not bearer_key(scope):
+            raise InputError("bad_key", "the key is missing; send it as Authorization: Bearer KEY")
+        answer: list[Message] = []
+
+        async def collect(message: Message) -> None:
+            answer.append(message)
+
+        headers = [*scope["headers"], (KEY_CHECK_HEADER.encode(), b"")]
+        await self._without_body({"method": "POST", **scope, "type": "http", "headers": headers}, collect)
+        try:
+            document = json.loads(b"".join(message.get("body", b"") for message in answer))
+        except ValueError:
+            raise TryLater("unavailable", "no replica answers; try again shortly", 1) from None
+        if "error" in document:
+            raise InputError(**document["error"])
+        return Caller(**document)
+
+    async def _without_body(self, scope: Scope, send: Send) -> None:
+        """Such a request waits for nothing from its sender, so nobody can hold its place."""
+        if self._keyless >= MOST_KEYLESS:
+            raise TryLater("overloaded", "the service is busy; try again shortly", 1)
+        (messages := asyncio.Queue[Message]()).put_nowait({"type": "http.request"})
+        self._keyless += 1
+        try:
+            await self._app(scope, messages.get, send)
+        finally:
+            self._keyless -= 1
+
+    async def _request(self, caller: Caller, scope: Scope, receive: Receive, send: Send) -> None:
+        is_upload = scope["method"] == "POST" and scope["path"].endswith(UPLOAD_ROUTES)
+        body = _Body(receive, self._largest if is_upload else JSON_BYTES, self._large_bytes, caller)
+        has_answered = False
+
+        async def send_unless_refused(message: Message) -> None:
+            nonlocal has_answered
+            if has_answered or not body.refusal:
+                has_answered = True
+                if message.get("status") == 401:
+                    self._callers.pop(_key_digest(scope), None)
+                await send(message)
+
+        declared = Headers(scope=scope).get("content-length", "")
+        with self._requests.taken(caller), body.expecting(int(declared) if declared.isdecimal() else 0):
+            await self._app(scope, body.receive, send_unless_refused)
+        if body.refusal and not has_answered:
+            raise body.refusal
+
+    async def _stream(self, caller: Caller, scope: Scope, receive: Receive, send: Send) -> None:
+        backlog: deque[int] = deque()
+
+        async def bounded_receive() -> Message:
+            message = await receive()
+            size = max(len(message.get("bytes") or message.get("text") or ""), 1024)
+            try:
+                if sum(backlog) + size > STREAM_BACKLOG_BYTES:
+                    raise TryLater("overloaded", "the frames come faster than the service can take them", 1)
+                self._large_bytes.take(caller, size)
+            except TryLater as error:
+                await _close_with(error, send)
+                return {"type": "websocket.disconnect", "code": 1013}
+            backlog.append(size)
+            return message
+
+        async def acknowledging_send(message: Message) -> None:
+            if message.get("text") == ACKNOWLEDGED and backlog:
+                self._large_bytes.give_back(caller, backlog.popleft())
+            await send(message)
+
+        with self._streams.taken(caller):
+            try:
+                await self._app(scope, bounded_receive, acknowledging_send)
+            finally:
+                self._large_bytes.give_back(caller, sum(backlog))
+
+
+class _Body:
+    """A request's body as it arrives. One that grows too large or falls behind ends as if its sender had left."""
+
+    def __init__(self, receive: Receive, limit: int, large_bytes: Shares, caller: Caller) -> None:
+        self._receive, self._limit, self._large_bytes, self._caller = receive, limit, large_bytes, caller
+        self._received = self._reserved = 0
+        self._is_complete, self._patience_s = False, PATIENCE_S
+        self.refusal: MmsignError | None = None
+
+    @contextmanager
+    def expecting(self, declared: int) -> Iterator[None]:
+        self._make_room(declared)
+        try:
+            yield
+        finally:
+            self._large_bytes.give_back(self._caller, self._reserved)
+
+    async def receive(self) -> Message:
+        if self._is_complete:
+            return await self._receive()
+        started = (clock := asyncio.get_running_loop().time)()
+        try:
+            async with asyncio.timeout(self._patience_s):
+                message = await self._receive()
+            self._received += (size := len(message.get("body", b"")))
+            self._make_room(self._received)
+        except TimeoutError:
+            self.refusal = InputError("too_slow", f"the request's body fell {PATIENCE_S:g} s behind; send it again")
+        except MmsignError as error:
+            self.refusal = error
+        else:
+            self._is_complete = not message.get("more_body")
+            self._patience_s = min(self._patience_s - (clock() - started) + size / SLOWEST_BYTES_PER_S, PATIENCE_S)
+            return message
+        return {"type": "http.disconnect"}
+
+    def _make_room(self, size: int) -> None:
+        if size > self._limit:
+            limit = f"{self._limit >> 20} MiB" if self._limit >> 20 else f"{self._limit >> 10} KiB"
+            raise InputError("too_large", f"a request to this route may have {limit} at most")
+        if size > max(self._reserved, SMALL_BYTES):
+            self._large_bytes.take(self._caller, size - self._reserved)
+            self._reserved = size
+
+
+def _key_digest(scope: Scope) -> bytes:
+    return hashlib.sha256(bearer_key(scope).encode()).digest()
+
+
+async def _refuse(error: MmsignError, scope: Scope, receive: Receive, send: Send) -> None:
+    if scope["type"] == "websocket" and error.code == "bad_key":
+        await send({"type": "websocket.accept"})
+        await _close_with(error, send)
+    else:  # A stream gets an HTTP answer too: closing it before it is accepted would read as 403.
+        await response_to(error)(scope, receive, send)
+
+
+async def _close_with(error: MmsignError, send: Send) -> None:
+    await send({"type": "websocket.send", "text": json.dumps(error_document(error.code, error.message))})
+    await send({"type": "websocket.close", "code": 1013 if isinstance(error, TryLater) else 1000})

@@ -1,0 +1,1 @@
+"""Enrolment, verification and administration, whether by HTTP or by command."""

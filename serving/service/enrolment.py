@@ -1,0 +1,90 @@
+"""Adds references to a signer: all that are offered, or none."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from mmsign.formats.errors import InputError
+from mmsign.formats.signature import Sensor
+from mmsign.formats.stores.dataset import LABELS
+from mmsign.models.policy import COMPARED_WITH, odd_one_out
+from mmsign.operators.features import Features
+from mmsign.serving.schemas import Caller, Signer
+from mmsign.serving.service.attempts import Attempt, retry_marks
+from mmsign.serving.service.templates import Templates
+from mmsign.serving.store.signer_record import SignerRecord
+from mmsign.serving.store.store import Store, record
+
+MOST_REFERENCES = 50
+"""For each signer and sensor, forgeries included."""
+
+
+def enrol(
+    store: Store,
+    templates: Templates,
+    caller: Caller,
+    name: str,
+    offered: Sequence[tuple[Attempt, str]],
+    idempotency_key: str | None = None,
+) -> Signer:
+    """Each attempt comes with its label."""
+    if unknown := [label for _, label in offered if label not in LABELS]:
+        raise InputError("bad_label", f"the label is one of {', '.join(LABELS)}, not {unknown[0][:40]!r}")
+    if not 0 < len(offered) <= MOST_REFERENCES:
+        raise InputError("too_large" if offered else "empty", f"enrolment takes 1 to {MOST_REFERENCES} signatures")
+    sensors = sorted({attempt.features.sensor for attempt, _ in offered})
+    for sensor in sensors:
+        genuine = [attempt for attempt, label in offered if label == "genuine" and attempt.features.sensor == sensor]
+        held = _held(store, templates, caller, name, sensor) if genuine else []
+        if (odd := odd_one_out(held, [attempt.features for attempt in genuine])) is not None:
+            others = "those already enrolled" if held else "the others"
+            raise InputError(
+                "different_signature", f"{genuine[odd].name} is plainly not the same signature as {others}"
+            )
+    retry = retry_marks(
+        caller.id, idempotency_key, f"enrol {[label for _, label in offered]}", [attempt for attempt, _ in offered]
+    )
+    with store.database.writing() as connection:
+        signer_record = SignerRecord.opened_or_created(store, connection, caller.tenant, name)
+        if retry and (answer := signer_record.earlier_answer(*retry)):
+            return Signer.model_validate_json(answer)
+        for sensor in sensors:
+            own = [(attempt, label) for attempt, label in offered if attempt.features.sensor == sensor]
+            _refuse_copies(signer_record, sensor, [attempt for attempt, _ in own])
+            for attempt, label in own:
+                reference = signer_record.add_reference(attempt.signature, sensor, label, "enrolled")
+                signer_record.remember(reference, sensor, "reference", attempt.fingerprint.mark)
+                record(connection, caller.tenant, caller.id, "enrol", signer=name, subject=reference, outcome=label)
+        described = signer_record.describe()
+        if retry:
+            signer_record.keep_answer(*retry, described.model_dump_json())
+        signer = SignerRecord(store, connection, caller.tenant, name).row
+    for sensor in sensors:
+        # The first verdict should not wait for this. If it cannot be built now, that verdict says why.
+        with suppress(InputError):
+            templates.template(signer, sensor, templates.model(signer, sensor))
+    return described
+
+
+def _held(store: Store, templates: Templates, caller: Caller, name: str, sensor: Sensor) -> list[Features]:
+    try:
+        with store.database.reading() as connection:
+            signer = SignerRecord(store, connection, caller.tenant, name).row
+        return templates.enrolled(signer, sensor).first[-COMPARED_WITH:]
+    except InputError as error:
+        if error.code != "unknown_signer":
+            raise
+        return []
+
+
+def _refuse_copies(signer_record: SignerRecord, sensor: Sensor, attempts: Sequence[Attempt]) -> None:
+    known = [(f"reference {one}", mark) for one, kind, mark in signer_record.history(sensor) if kind == "reference"]
+    if len(known) + len(attempts) > MOST_REFERENCES:
+        raise InputError(
+            "too_many_references", f"a signer has {MOST_REFERENCES} {sensor} references at most; remove some"
+        )
+    for attempt in attempts:
+        if (original := attempt.fingerprint.copied_from([mark for _, mark in known])) is not None:
+            raise InputError(
+                "duplicate", f"{attempt.name} is a duplicate of {known[original][0]}; sign afresh for each"
+            )
+        known.append((attempt.name, attempt.fingerprint.mark))

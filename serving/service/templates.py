@@ -1,0 +1,107 @@
+"""Signers' templates: from memory, else from the store, else built anew. A stamp says which is current."""
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from cachetools import TTLCache
+
+from mmsign.formats.errors import InputError
+from mmsign.formats.signature import Sensor
+from mmsign.models.model import Model, Template, installed_model
+from mmsign.models.policy import DRIFTED_REFERENCES
+from mmsign.operators.features import RECIPE, Features, derive
+from mmsign.serving.service.tenants import published_model
+from mmsign.serving.store.signer_record import SignerRecord
+from mmsign.serving.store.store import Store
+
+CACHE_BYTES = 32 << 20
+CACHE_S = 600
+MODELS_HELD = 32
+TEMPLATE_VERSION = 2
+"""A stored template of another version is built anew from the kept signatures."""
+
+
+@dataclass(frozen=True)
+class Enrolled:
+    """A signer's references for one sensor, as they count now."""
+
+    first: list[Features]
+    drifted: list[Features]
+    forgeries: list[Features]
+
+    def template(self, model: Model, *, first_only: bool = False) -> Template:
+        genuine = self.first if first_only else self.first + self.drifted
+        return model.enrol([model.prepare(one) for one in genuine], [model.prepare(one) for one in self.forgeries])
+
+
+class Templates:
+    def __init__(self, store: Store, load_model: Callable[[str], Model] | None = None) -> None:
+        self._store = store
+        self._load_model = load_model or lru_cache(MODELS_HELD)(partial(published_model, store))
+        self._cache: TTLCache[str, Template] = TTLCache(CACHE_BYTES, CACHE_S, getsizeof=_size)
+        self._lock = threading.Lock()
+
+    def model(self, signer: Any, sensor: Sensor) -> Model:
+        publication = getattr(signer, f"{sensor}_model")
+        return self._load_model(publication) if publication else installed_model(sensor)
+
+    def enrolled(self, signer: Any, sensor: Sensor, recipe: str = RECIPE) -> Enrolled:
+        with self._store.database.reading() as connection:
+            signer_record = SignerRecord(self._store, connection, signer.tenant, signer.name)
+            held = signer_record.references(sensor)
+            drifted = [one for one in held if one.origin == "drift"][-DRIFTED_REFERENCES:] * signer.follow_drift
+            first = [one for one in held if one.origin == "enrolled" and one.label == "genuine"]
+            kept = [
+                signer_record.signatures(part)
+                for part in (first, drifted, [one for one in held if one.label != "genuine"])
+            ]
+        return Enrolled(*([derive(signature, recipe=recipe)[1] for signature in part] for part in kept))
+
+    def template(self, signer: Any, sensor: Sensor, model: Model) -> Template:
+        """`signer` is the row just read, so a change or deletion on any replica holds here at once."""
+        stamp = template_stamp(signer, sensor, model)
+        with self._lock:
+            if cached := self._cache.get(stamp):
+                return cached
+        with self._store.database.reading() as connection:
+            stored = SignerRecord(self._store, connection, signer.tenant, signer.name).template(sensor, stamp)
+        template = _parsed(stored) if stored else self._built(signer, sensor, model, stamp)
+        with self._lock, suppress(ValueError):  # One that is larger than the whole cache is not held.
+            self._cache[stamp] = template
+        return template
+
+    def _built(self, signer: Any, sensor: Sensor, model: Model, stamp: str) -> Template:
+        if not (enrolled := self.enrolled(signer, sensor, model.recipe)).first:
+            raise InputError("no_references", f"{signer.name} has no genuine {sensor} signatures enrolled")
+        template = enrolled.template(model)
+        with self._store.database.writing() as connection:
+            signer_record = SignerRecord(self._store, connection, signer.tenant, signer.name, lock=True)
+            if signer_record.row.revision == signer.revision:
+                signer_record.keep_template(sensor, stamp, template_bytes(template))
+        return template
+
+
+def template_stamp(signer: Any, sensor: Sensor, model: Model) -> str:
+    """A model's version covers its recipe."""
+    return f"{TEMPLATE_VERSION}/{signer.id}/{signer.revision}/{signer.follow_drift}/{sensor}/{model.version}"
+
+
+def template_bytes(template: Template) -> bytes:
+    arrays = template.arrays | {"about": np.array([template.references, template.with_forgeries])}
+    return safetensors.numpy.save({name: np.ascontiguousarray(values) for name, values in arrays.items()})
+
+
+def _parsed(data: bytes) -> Template:
+    arrays = safetensors.numpy.load(data)
+    references, with_forgeries = arrays.pop("about").tolist()
+    return Template(arrays, references, bool(with_forgeries))
+
+
+def _size(template: Template) -> int:
+    return sum(values.nbytes for values in template.arrays.values())

@@ -1,0 +1,17 @@
+"""Loads the kernels and installed models before a replica takes its first request."""
+
+from typing import get_args
+
+from mmsign.formats.signature import Sensor
+from mmsign.models.model import installed_model
+from mmsign.operators.features import derive
+from mmsign.operators.matching.fingerprint import Fingerprint
+from mmsign.operators.simulation.devices import varied_recording
+from mmsign.operators.simulation.signers import Generated
+
+
+def warm_up() -> None:
+    for sensor in get_args(Sensor):
+        features, model = derive(varied_recording(Generated(0, 0, "genuine", 0), sensor))[1], installed_model(sensor)
+        model.decide(model.enrol([prepared := model.prepare(features)]), prepared)
+        Fingerprint(features)

@@ -1,0 +1,1 @@
+"""A signing station, the DCA1000 that it drives, and an emulator of it."""

@@ -1,0 +1,1 @@
+"""The database, its keys, the audit trail and backups."""

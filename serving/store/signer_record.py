@@ -1,0 +1,178 @@
+"""One signer's rows in the store, and their encryption."""
+
+import secrets
+import time
+import uuid
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from sqlalchemy import Connection, bindparam, select
+
+from mmsign.formats.errors import InputError
+from mmsign.formats.signature import Sensor, Signature, parse_signature, signature_bytes
+from mmsign.operators.matching.fingerprint import MARK_WIDTH, Mark
+from mmsign.serving import schemas
+from mmsign.serving.store.keyring import Cipher
+from mmsign.serving.store.store import Store, checked_name
+from mmsign.serving.store.tables import answers, history, references, signers, templates, tenants
+
+REMEMBERED = {"accepted": 200, "rejected": 50}
+"""Apart, so that a run of failures cannot push an accepted signature out and let it be replayed."""
+ANSWERS_KEPT_S = 3600
+
+# These run for every verdict, so they are built once.
+_FIND = (
+    select(signers, *tenants.c["follow_drift", "threshold_shift", "pen_model", "radar_model"])
+    .join(tenants)
+    .where(signers.c.tenant == bindparam("tenant"), signers.c.name == bindparam("name"))
+)
+_LOCK = _FIND.with_for_update(of=signers)
+_HISTORY = (
+    select(*history.c["id", "kind", "sealed"])
+    .where(history.c.signer == bindparam("signer"), history.c.sensor == bindparam("sensor"))
+    .order_by(history.c.created)
+)
+_TEMPLATE = select(templates.c.sealed).where(
+    *(templates.c[name] == bindparam(name) for name in ("signer", "sensor", "stamp"))
+)
+_ANSWER = select(answers).where(answers.c.signer == bindparam("signer"), answers.c.key == bindparam("key"))
+_UPDATE = signers.update().where(signers.c.id == bindparam("signer"))
+_FORGET = history.delete().where(history.c.id == bindparam("old"))
+
+
+class SignerRecord:
+    """Valid for one connection. `row` also carries the tenant's settings."""
+
+    def __init__(self, store: Store, connection: Connection, tenant: str, name: str, *, lock: bool = False) -> None:
+        self._store, self._connection = store, connection
+        row = connection.execute(
+            _LOCK if lock else _FIND, {"tenant": tenant, "name": checked_name(name, "signer")}
+        ).first()
+        if not row:
+            raise InputError("unknown_signer", f"no signer {name} is enrolled")
+        self.row: Any = row
+
+    @staticmethod
+    def opened_or_created(store: Store, connection: Connection, tenant: str, name: str) -> "SignerRecord":
+        store.ensure_tenant(connection, tenant)
+        row = {"id": uuid.uuid4().hex, "tenant": tenant, "name": checked_name(name, "signer"), "created": time.time()}
+        wrapped = _wrapped(store, secrets.token_bytes(32), row["id"], tenant, row["name"])
+        store.insert_if_absent(connection, signers, **row, **wrapped, revision="", failures=0, delayed_until=0)
+        return SignerRecord(store, connection, tenant, name, lock=True)
+
+    def describe(self) -> schemas.Signer:
+        row = self.row
+        return schemas.Signer(
+            id=row.name,
+            created=row.created,
+            references=[schemas.Reference(**one._asdict()) for one in self.references()],
+            failures=row.failures,
+            delayed_until=row.delayed_until if row.delayed_until > time.time() else None,
+        )
+
+    def references(self, sensor: Sensor | None = None) -> list[Any]:
+        """Oldest first, without their signatures."""
+        query = select(*references.c["id", "sensor", "label", "origin", "created"]).where(
+            references.c.signer == self.row.id
+        )
+        rows = self._connection.execute(query.order_by(references.c.created, references.c.id))
+        return [row for row in rows if sensor in (None, row.sensor)]
+
+    def signatures(self, chosen: Sequence[Any]) -> list[Signature]:
+        query = select(*references.c["id", "sealed"]).where(references.c.id.in_([one.id for one in chosen]))
+        sealed, cipher = {row.id: row.sealed for row in self._connection.execute(query)}, self._cipher
+        return [
+            parse_signature(cipher.decrypt(f"{one.id}/{one.label}", sealed[one.id]))
+            for one in chosen
+            if one.id in sealed
+        ]
+
+    def add_reference(self, signature: Signature, sensor: Sensor, label: str, origin: str) -> str:
+        row = {"id": uuid.uuid4().hex, "signer": self.row.id, "sensor": sensor, "label": label, "origin": origin}
+        sealed = self._cipher.encrypt(f"{row['id']}/{label}", signature_bytes(signature))
+        self._connection.execute(references.insert(), row | {"created": time.time(), "sealed": sealed})
+        self._revise()
+        return str(row["id"])
+
+    def remove_reference(self, reference: str) -> None:
+        own = references.delete().where(
+            references.c.id == checked_name(reference, "reference"), references.c.signer == self.row.id
+        )
+        if not self._connection.execute(own).rowcount:
+            raise InputError("not_found", f"{self.row.name} has no reference {reference}")
+        # It may be enrolled again, but a copy of it must still not pass for a new signature.
+        self._connection.execute(history.update().where(history.c.id == reference).values(kind="accepted"))
+        self._store.keyring.note_deletion(reference)
+        self._revise()
+
+    def delete(self) -> None:
+        self._store.keyring.note_deletion(self.row.id)
+        self._connection.execute(signers.delete().where(signers.c.id == self.row.id))
+
+    def update(self, **values: object) -> None:
+        self._connection.execute(_UPDATE, values | {"signer": self.row.id})
+
+    def rewrap(self) -> None:
+        self.update(**_wrapped(self._store, self._key(), self.row.id, self.row.tenant, self.row.name))
+
+    def template(self, sensor: Sensor, stamp: str) -> bytes | None:
+        sealed = self._connection.scalar(_TEMPLATE, {"signer": self.row.id, "sensor": sensor, "stamp": stamp})
+        return sealed and self._cipher.decrypt(stamp, sealed)
+
+    def keep_template(self, sensor: Sensor, stamp: str, data: bytes) -> None:
+        self._connection.execute(
+            templates.delete().where(templates.c.signer == self.row.id, templates.c.sensor == sensor)
+        )
+        row = {"signer": self.row.id, "sensor": sensor, "stamp": stamp, "sealed": self._cipher.encrypt(stamp, data)}
+        self._connection.execute(templates.insert(), row)
+
+    def history(self, sensor: Sensor) -> list[tuple[str, str, Mark]]:
+        """The id, kind and fingerprint of each signature that is remembered against replays, oldest first."""
+        cipher, rows = self._cipher, self._connection.execute(_HISTORY, {"signer": self.row.id, "sensor": sensor}).all()
+        return [
+            (one, kind, np.frombuffer(cipher.decrypt(one, sealed), "<f2").reshape(-1, MARK_WIDTH))
+            for one, kind, sealed in rows
+        ]
+
+    def remember(self, one: str, sensor: Sensor, kind: str, mark: Mark, earlier: Sequence[tuple] = ()) -> None:
+        row = {"id": one, "signer": self.row.id, "sensor": sensor, "kind": kind, "created": time.time()}
+        self._connection.execute(
+            history.insert(), row | {"sealed": self._cipher.encrypt(one, mark.astype("<f2").tobytes())}
+        )
+        if kind in REMEMBERED:
+            for old in [entry[0] for entry in earlier if entry[1] == kind][: 1 - REMEMBERED[kind]]:
+                self._connection.execute(_FORGET, {"old": old})
+
+    def earlier_answer(self, key: str, request: str) -> str | None:
+        stale = answers.c.signer == self.row.id, answers.c.created < time.time() - ANSWERS_KEPT_S
+        self._connection.execute(answers.delete().where(*stale))
+        row = self._connection.execute(_ANSWER, {"signer": self.row.id, "key": key}).first()
+        if row and row.request != request:
+            raise InputError("key_reused", "this idempotency key was already used for another request")
+        return row.answer if row else None
+
+    def keep_answer(self, key: str, request: str, answer: str) -> None:
+        row = {"signer": self.row.id, "key": key, "request": request, "created": time.time(), "answer": answer}
+        self._connection.execute(answers.insert(), row)
+
+    def _revise(self) -> None:
+        """A revision is never used twice, not even after a restore, so no cache can mistake it."""
+        self.update(revision=uuid.uuid4().hex)
+        self._connection.execute(templates.delete().where(templates.c.signer == self.row.id))
+
+    def _key(self) -> bytes:
+        row = self.row
+        return Cipher(self._store.keyring.key(row.master_key), row.id, row.tenant, row.name).decrypt(
+            "key", row.wrapped_key
+        )
+
+    @cached_property
+    def _cipher(self) -> Cipher:
+        return Cipher(self._key(), self.row.id, self.row.tenant, self.row.name)
+
+
+def _wrapped(store: Store, key: bytes, *owner: Any) -> dict[str, object]:
+    master = store.keyring.current()
+    return {"master_key": master, "wrapped_key": Cipher(store.keyring.key(master), *owner).encrypt("key", key)}

@@ -1,0 +1,25 @@
+"""Enrols and verifies at a desk in few words."""
+
+from sqlalchemy import func, select
+
+from mmsign.serving.service import access
+from mmsign.serving.service.attempts import Attempt
+from mmsign.serving.store import tables
+
+BANK, NOTARY = map(access.local_caller, ("bank", "notary"))
+BIOMETRIC = (tables.references, tables.templates, tables.history, tables.answers)
+
+
+def enrol(service, *recordings, caller=BANK, name="A", key=None):
+    return service.enrol(
+        caller, name, [(Attempt.of(f"file {n}", one), "genuine") for n, one in enumerate(recordings)], key
+    )
+
+
+def verify(service, *recordings, caller=BANK, name="A", key=None):
+    return service.verify(caller, name, lambda: [Attempt.of("file", one) for one in recordings], key)
+
+
+def counts(store):
+    with store.database.reading() as connection:
+        return [connection.scalar(select(func.count()).select_from(table)) for table in BIOMETRIC]

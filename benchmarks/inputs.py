@@ -5,7 +5,8 @@ import numpy as np
 
 from mmsign.formats import Capture, PenTrace, read_profile
 from mmsign.operators.simulation.scene import Scene, simulate
-from mmsign.operators.simulation.signers import Generated, Tablet
+from mmsign.operators.simulation.signers import Generated
+from mmsign.operators.simulation.tablet import Tablet
 
 REFERENCE = read_profile("reference")
 

@@ -1,37 +1,33 @@
-"""A verifier with its calibration and provenance, and the safetensors file that keeps them."""
+"""A verifier with its calibration and provenance."""
 
 import hashlib
-import json
 import threading
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cache, cached_property
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.numpy
-from safetensors import SafetensorError
 
 from mmsign.formats.errors import InputError
 from mmsign.formats.files import make_folder, write_file
+from mmsign.formats.recording import Recording, read_recording
 from mmsign.formats.signature import Sensor
 from mmsign.formats.stores.dataset import DEFAULT_TENANT
+from mmsign.models import model_file
 from mmsign.models.evaluation.calibration import Calibration, Level
+from mmsign.models.methods import BUILT_IN, DEFAULT_METHOD, INSTALLED_METHODS, find_method, known_method
 from mmsign.models.verifier import Arrays, Prepared, Verifier
 from mmsign.models.verifiers.grouped import GroupedVerifier
-from mmsign.operators.features import RECIPE, Features, require_recipe
+from mmsign.operators.features import Features, Recipe, derive
+from mmsign.operators.radar.settings import FrontEndSettings
 
-MODEL_VERSION = 1
-DEFAULT_METHOD = "aligned"
-METHODS = {"aligned": "AlignedVerifier", "dtw": "DtwVerifier", "maml": "MamlVerifier", "triplet": "TripletVerifier"}
-"""Each is in the module of its name, imported on demand: only the papers' two need torch."""
-INSTALLED_METHODS = ("aligned", "dtw")
 INSTALLED_FOLDER = Path(__file__).parent / "weights"
-MAX_MODEL_BYTES = 256 << 20
 _LOADING = threading.Lock()
+Given = str | Path | Recording
+"""A file, or a recording already read."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +54,7 @@ class Model:
     seen: frozenset[str] = frozenset()
     """`signer_mark` of everyone it was trained or calibrated on, so that evaluation can leave them out."""
     training: dict[str, Any] = field(default_factory=dict)
-    recipe: str = RECIPE
+    recipe: Recipe = field(default_factory=Recipe)
     """How its features must be derived."""
 
     @property
@@ -72,7 +68,7 @@ class Model:
 
     @cached_property
     def version(self) -> str:
-        return f"{self.verifier.method}-{hashlib.sha256(self.to_bytes()).hexdigest()[:12]}"
+        return model_file.version_name(self.verifier.method, self.to_bytes())
 
     def has_seen(self, signer: str) -> bool:
         """Release 0.1.0 marked a name as it was typed, so each spelling of it is looked for."""
@@ -83,15 +79,17 @@ class Model:
         )
 
     def prepare(self, features: Features) -> Prepared:
+        """Does the work on one signature, for `enrol` and `decide`."""
         if features.sensor != self.sensor:
             raise InputError(
                 "wrong_sensor", f"this is a {features.sensor} signature, and the model is for {self.sensor}"
             )
-        if features.recipe != self.recipe:
-            raise InputError("other_recipe", f"this model needs features from derive(..., recipe={self.recipe!r})")
+        if not self.recipe.is_met_by(features):
+            raise InputError("other_recipe", "this model needs features from derive(..., recipe=model.recipe)")
         return self.verifier.prepare(features)
 
     def enrol(self, references: Sequence[Prepared], forgeries: Sequence[Prepared] = ()) -> Template:
+        """One signer's template. Forgeries are passed over by a method that cannot use them."""
         forgeries = forgeries if self.calibration_with_forgeries else ()
         arrays = self.calibrated_verifier(bool(forgeries)).enrol(references, forgeries)
         return Template(arrays, len(references), bool(forgeries))
@@ -104,6 +102,7 @@ class Model:
         return (with_forgeries and self.calibration_with_forgeries) or self.calibration
 
     def decide(self, template: Template, questioned: Prepared) -> Decision:
+        """The calibrated score against a template, and whether it reaches the threshold."""
         calibration = self.calibration_for(template.with_forgeries)
         raw = self.calibrated_verifier(template.with_forgeries).score(template.arrays, [questioned])
         score = float(calibration.apply(raw, template.references)[0])
@@ -112,70 +111,70 @@ class Model:
         threshold = calibration.level(template.references).threshold
         return Decision(score >= threshold, score, threshold, calibration.basis)
 
+    def verify(self, references: Sequence[Given], questioned: Given) -> Decision:
+        """A verdict from files or recordings. It stores nothing, and so knows no replays."""
+
+        def prepared(given: Given) -> Prepared:
+            recording = read_recording(given) if isinstance(given, str | Path) else given
+            return self.prepare(derive(recording, recipe=self.recipe)[1])
+
+        if isinstance(references, str | Path) or not references:
+            raise InputError("no_references", "give a list of one or more reference signatures")
+        return self.decide(self.enrol([prepared(one) for one in references]), prepared(questioned))
+
     def to_bytes(self) -> bytes:
-        calibrations = [self.calibration, self.calibration_with_forgeries]
-        about = {
-            "version": MODEL_VERSION,
-            "recipe": self.recipe,
-            "method": self.verifier.method,
+        verifier, calibrations = self.verifier, [self.calibration, self.calibration_with_forgeries]
+        description = {
+            "recipe": self.recipe.name,
+            "method": verifier.method,
             "sensor": self.sensor,
             "calibrations": [asdict(calibration) for calibration in calibrations if calibration],
             "seen": sorted(self.seen),
             "training": self.training,
+            # A method of the user's may change its defaults, so its sizes are always written.
+            "sizes": {} if verifier.method in BUILT_IN and verifier.sizes == verifier.default_sizes else verifier.sizes,
+            "operators": _versions(self.recipe),
+            "front_end": {} if self.recipe.front_end == FrontEndSettings() else asdict(self.recipe.front_end),
         }
-        weights = {name: np.ascontiguousarray(values) for name, values in self.verifier.weights.items()}
-        weights["about"] = np.frombuffer(json.dumps(about).encode(), np.uint8)
-        return safetensors.numpy.save(weights | {"checksum": _checksum(weights)})
+        return model_file.pack(verifier.weights, description)
 
     def save(self, path: Path) -> None:
         make_folder(path.parent)
         write_file(path, self.to_bytes())
 
 
-def _checksum(arrays: Arrays) -> np.ndarray:
-    """A flipped bit in a weight or threshold would otherwise change verdicts unseen."""
-    return np.frombuffer(hashlib.sha256(safetensors.numpy.save(arrays)).digest(), np.uint8)
+def _versions(recipe: Recipe) -> dict[str, int]:
+    return {operator.name: operator.version for operator in recipe.operators}
 
 
 def signer_mark(name: str) -> str:
     return hashlib.sha256(name.encode()).hexdigest()[:16]
 
 
-def make_verifier(method: str, sensor: Sensor, weights: Arrays) -> Verifier:
-    if method not in METHODS:
-        raise InputError("bad_method", f"the method is one of {', '.join(METHODS)}, not {method!r}")
-    return getattr(import_module(f"mmsign.models.verifiers.{method}"), METHODS[method])(sensor, weights)
-
-
 def parse_model(data: bytes) -> Model:
-    try:
-        weights = safetensors.numpy.load(data)
-        if not np.array_equal(weights.pop("checksum"), _checksum(weights)):
-            raise ValueError("it fails its checksum")
-        about = json.loads(weights.pop("about").tobytes())
-        if about["version"] != MODEL_VERSION:
-            raise InputError("newer_format", f"this model has format {about['version']}; upgrade mmsign to read it")
-        require_recipe(about["recipe"])
+    weights, about = model_file.unpack(data)
+    with model_file.named_damage():
+        method = known_method(about["method"])
+        recipe = Recipe(about["recipe"], FrontEndSettings(**about["front_end"]), method.operators)
+        if _versions(recipe) != about["operators"]:
+            versions = f"{about['operators']}, and its method now has {_versions(recipe)}"
+            raise InputError("other_recipe", f"this model was trained on the operators {versions}; train it again")
         calibrations = [
             Calibration(**fields | {"levels": tuple(Level(**level) for level in fields["levels"])})
             for fields in about["calibrations"]
         ]
-        verifier = make_verifier(about["method"], about["sensor"], weights)
         with_forgeries = calibrations[1] if len(calibrations) > 1 else None
-        seen = frozenset(about["seen"])
-        return Model(verifier, calibrations[0], with_forgeries, seen, about["training"], about["recipe"])
-    except InputError:
-        raise
-    except (SafetensorError, KeyError, TypeError, ValueError, IndexError) as error:
-        raise InputError("damaged", f"this is not an mmsign model ({error})") from error
+        verifier = method(about["sensor"], weights, about["sizes"])
+        return Model(verifier, calibrations[0], with_forgeries, frozenset(about["seen"]), about["training"], recipe)
 
 
-def load_model(path: str | Path) -> Model:
+def load_model(path: str | Path, method: str | type[Verifier] | None = None) -> Model:
+    """A model of a method of your own needs that `method`, unless an entry point declares it."""
+    if method:
+        find_method(method)
+    data = model_file.read_bytes(path)
     try:
-        with Path(path).open("rb") as file:
-            return parse_model(file.read(MAX_MODEL_BYTES))
-    except OSError as error:
-        raise InputError("unreadable", f"{path}: {error.strerror}") from error
+        return parse_model(data)
     except InputError as error:
         raise InputError(error.code, f"{path}: {error}") from None
 

@@ -1,6 +1,20 @@
-"""Arrays in, arrays out: the radar front end, pen features, simulation, augmentation and metrics."""
+"""Arrays in, arrays out: the radar front end, pen features, matching and simulation."""
 
-from mmsign.operators.features import RECIPE, Features, derive
+from mmsign.operators.features import RECIPE, FeatureOperator, Features, Recipe, derive
 from mmsign.operators.radar.front_end import FrontEnd, RadarFeatures, extract
+from mmsign.operators.radar.settings import FrontEndSettings
+from mmsign.operators.radar.stages import decoded_frames, stages
 
-__all__ = ["RECIPE", "Features", "FrontEnd", "RadarFeatures", "derive", "extract"]
+__all__ = [
+    "RECIPE",
+    "FeatureOperator",
+    "Features",
+    "FrontEnd",
+    "FrontEndSettings",
+    "RadarFeatures",
+    "Recipe",
+    "decoded_frames",
+    "derive",
+    "extract",
+    "stages",
+]

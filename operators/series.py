@@ -1,6 +1,6 @@
 """Resampling and smoothing of [time, ...] arrays."""
 
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,11 +21,16 @@ def cubic(t: NDArray, values: NDArray, at: NDArray, reach: float) -> NDArray[np.
     return values[left] + share * (chord * span + (1 - share) * bow * np.minimum(span, reach))
 
 
-def smooth(values: NDArray, sigma: float) -> NDArray:
-    """A Gaussian average of one series, with `sigma` in samples and the ends held."""
-    weights = _gaussian(sigma)
-    half = len(weights) // 2
-    return np.convolve(np.concatenate([values[:1].repeat(half), values, values[-1:].repeat(half)]), weights, "valid")
+def smooth(values: NDArray, sigma: float, *, long_tails: bool = False) -> NDArray[np.float64]:
+    """A Gaussian average along the first axis, with `sigma` in rows and the ends held.
+
+    It reaches three sigmas, or four with `long_tails`. The choice is part of what features and models were made with.
+    """
+    if values.ndim > 1:
+        return np.column_stack([smooth(column, sigma, long_tails=long_tails) for column in values.T])
+    half = int(4 * sigma + 0.5) if long_tails else int(3 * sigma + 1)
+    held = np.concatenate([values[:1].repeat(half), values, values[-1:].repeat(half)])
+    return np.convolve(held, _gaussian(sigma, half), "valid")
 
 
 def stretch(values: NDArray, length: int) -> NDArray:
@@ -36,7 +41,7 @@ def stretch(values: NDArray, length: int) -> NDArray:
     return values[left] * (1 - share) + values[np.minimum(left + 1, len(values) - 1)] * share
 
 
-@cache
-def _gaussian(sigma: float) -> NDArray[np.float64]:
-    weights = np.exp(-0.5 * (np.arange(-int(3 * sigma + 1), int(3 * sigma + 1) + 1) / sigma) ** 2)
+@lru_cache(maxsize=64)
+def _gaussian(sigma: float, half: int) -> NDArray[np.float64]:
+    weights = np.exp(-0.5 * (np.arange(-half, half + 1) / sigma) ** 2)
     return weights / weights.sum()

@@ -1,6 +1,6 @@
 """Sixteen float32 values as one numba value, so that kernels state their SIMD instead of hoping for it.
 
-LLVM lowers the vectors to whatever the processor has: AVX-512, AVX2 or NEON. Indices are flat and unchecked.
+LLVM lowers the vectors to whatever the processor has: AVX-512, AVX2 or NEON. Indices are not checked.
 """
 
 import operator
@@ -8,12 +8,16 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import extending, njit, types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
+from numpy.typing import NDArray
 
 LANES = 16
+VECTOR = np.dtype([("lanes", np.float32, LANES)])
+COMPLEX_VECTOR = np.dtype([("real", np.float32, LANES), ("imag", np.float32, LANES)])
 _compile = partial(njit, nogil=True, fastmath={"contract", "reassoc", "nsz", "arcp"}, error_model="numpy")
 intrinsic: Callable[..., Callable[..., Any]] = extending.intrinsic
 """Callers leave out an intrinsic's first parameter, which a type checker cannot know."""
@@ -31,22 +35,38 @@ def kernel(function: Callable[..., Any]) -> Any:
         return _compile(function)
 
 
-class _LanesType(types.Type):
+class _VectorType(types.Type):
     pass
 
 
-_lanes = _LanesType("Lanes")
+_vector = _VectorType("Vector")
 
 
-@register_model(_LanesType)
-class _LanesModel(models.PrimitiveModel):
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
         super().__init__(manager, numba_type, _FLOATS)
 
 
-def _pointer(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
-    data = context.make_array(array_type)(context, builder, array).data
-    return builder.bitcast(builder.gep(data, [index]), _FLOATS.as_pointer())
+def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> NDArray:
+    """Starting on a cache line, so that no vector straddles two."""
+    size = int(np.prod(shape)) * dtype.itemsize
+    spare = np.zeros(size + VECTOR.itemsize, np.uint8)
+    skip = -spare.ctypes.data % VECTOR.itemsize
+    return spare[skip : skip + size].view(dtype).reshape(shape)
+
+
+def _pointer(context: Any, builder: Any, array_type: Any, array: Any, indices: list[Any]) -> Any:
+    opened = context.make_array(array_type)(context, builder, array)
+    return builder.bitcast(cgutils.get_item_pointer(context, builder, array_type, opened, indices), _FLOATS.as_pointer())
+
+
+def _indexed(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """Where the first two arguments point: an array, and a tuple with an index for each of its axes."""
+    array_type, index_type = signature.args[:2]
+    given = zip(cgutils.unpack_tuple(builder, args[1]), index_type)
+    indices = [context.cast(builder, value, kind, types.intp) for value, kind in given]
+    return _pointer(context, builder, array_type, args[0], indices)
 
 
 def _shuffle(builder: Any, first: Any, second: Any, order: list[int]) -> Any:
@@ -60,25 +80,47 @@ def _repeat(builder: Any, value: Any) -> Any:
 
 @intrinsic
 def load(_typing: Any, array: Any, index: Any) -> Any:
-    """The 64 bytes at a flat index, whatever the array's type."""
+    """The vector that starts at this index: one element of a `VECTOR` array, or sixteen along a float array's last axis."""
 
-    def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        return builder.load(_pointer(context, builder, array, *args), align=1)
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_indexed(context, builder, signature, args), align=1)
 
-    return _lanes(array, types.intp), build
+    return _vector(array, index), build
 
 
 @intrinsic
 def store(_typing: Any, array: Any, index: Any, value: Any) -> Any:
-    def build(context: Any, builder: Any, _signature: Any, args: Any) -> None:
-        builder.store(args[2], _pointer(context, builder, array, args[0], args[1]), align=1)
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _indexed(context, builder, signature, args), align=1)
 
-    return types.none(array, types.intp, _lanes), build
+    return types.none(array, index, _vector), build
+
+
+@intrinsic
+def load_complex(_typing: Any, array: Any, index: Any) -> Any:
+    """The real and the imaginary vector of one element of a `COMPLEX_VECTOR` array."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        start = _indexed(context, builder, signature, args)
+        parts = [builder.load(builder.gep(start, [_I32(part)]), align=1) for part in range(2)]
+        return context.make_tuple(builder, signature.return_type, parts)
+
+    return types.UniTuple(_vector, 2)(array, index), build
+
+
+@intrinsic
+def store_complex(_typing: Any, array: Any, index: Any, real: Any, imag: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        start = _indexed(context, builder, signature, args)
+        for part, value in enumerate(args[2:]):
+            builder.store(value, builder.gep(start, [_I32(part)]), align=1)
+
+    return types.none(array, index, _vector, _vector), build
 
 
 @intrinsic
 def splat(_typing: Any, value: Any) -> Any:
-    return _lanes(types.float32), lambda _context, builder, _signature, args: _repeat(builder, args[0])
+    return _vector(types.float32), lambda _context, builder, _signature, args: _repeat(builder, args[0])
 
 
 @intrinsic
@@ -89,18 +131,18 @@ def signed_field(_typing: Any, value: Any, above: Any, bits: Any) -> Any:
         top = builder.shl(builder.bitcast(args[0], _INTS), _repeat(builder, args[1]))
         return builder.sitofp(builder.ashr(top, _repeat(builder, builder.sub(_I32(32), args[2]))), _FLOATS)
 
-    return _lanes(_lanes, types.int32, types.int32), build
+    return _vector(_vector, types.int32, types.int32), build
 
 
 @intrinsic
-def transpose(_typing: Any, source: Any, starts: Any, shift: Any, target: Any, at: Any) -> Any:
-    """Copies the 16 rows of 64 bytes at `starts[row] + shift` into 16 consecutive lanes values, one per column."""
+def transpose(_typing: Any, source: Any, chosen: Any, column: Any, target: Any, at: Any) -> Any:
+    """Takes 64 bytes from `column` on of 16 `chosen` rows, and makes each four of them a vector, from `target[at]` on."""
 
     def build(context: Any, builder: Any, _signature: Any, args: Any) -> None:
-        table = context.make_array(starts)(context, builder, args[1]).data
+        table = context.make_array(chosen)(context, builder, args[1]).data
         rows = []
         for row in range(LANES):
-            start = builder.add(builder.load(builder.gep(table, [_I32(row)])), args[2])
+            start = [builder.load(builder.gep(table, [_I32(row)])), args[2]]
             rows.append(builder.load(_pointer(context, builder, source, args[0], start), align=1))
         half = LANES // 2
         for _ in range(4):
@@ -109,11 +151,11 @@ def transpose(_typing: Any, source: Any, starts: Any, shift: Any, target: Any, a
                 for row in range(half)
                 for base in (0, half)
             ]
-        out = _pointer(context, builder, target, args[3], args[4])
-        for column, value in enumerate(rows):
-            builder.store(value, builder.gep(out, [_I32(column)]), align=1)
+        out = _pointer(context, builder, target, args[3], [args[4]])
+        for number, value in enumerate(rows):
+            builder.store(value, builder.gep(out, [_I32(number)]), align=1)
 
-    return types.none(source, starts, types.intp, target, types.intp), build
+    return types.none(source, chosen, types.intp, target, types.intp), build
 
 
 @intrinsic
@@ -124,7 +166,7 @@ def total(_typing: Any, value: Any) -> Any:
             sums = builder.fadd(sums, _shuffle(builder, sums, sums, [i ^ step for i in range(LANES)]))
         return builder.extract_element(sums, _I32(0))
 
-    return types.float32(_lanes), build
+    return types.float32(_vector), build
 
 
 @intrinsic
@@ -133,13 +175,13 @@ def root(_typing: Any, value: Any) -> Any:
         sqrt = cgutils.get_or_insert_function(builder.module, ir.FunctionType(_FLOATS, [_FLOATS]), "llvm.sqrt.v16f32")
         return builder.call(sqrt, args)
 
-    return _lanes(_lanes), build
+    return _vector(_vector), build
 
 
 def _binary(emit: Callable[[Any, Any, Any], Any]) -> Any:
     @intrinsic
     def apply(_typing: Any, first: Any, second: Any) -> Any:
-        return _lanes(_lanes, _lanes), lambda _context, builder, _signature, args: emit(builder, *args)
+        return _vector(_vector, _vector), lambda _context, builder, _signature, args: emit(builder, *args)
 
     return apply
 
@@ -149,7 +191,7 @@ def _arithmetic(symbol: Any, instruction: str) -> None:
 
     @overload(symbol)
     def choose(a, b):  # type: ignore[no-untyped-def]  # numba requires the signature of what it returns
-        return (lambda a, b: apply(a, b)) if a == _lanes and b == _lanes else None
+        return (lambda a, b: apply(a, b)) if a == _vector and b == _vector else None
 
 
 minimum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from mmsign.formats.signature import Sensor
-from mmsign.models.model import INSTALLED_METHODS
+from mmsign.models.methods import INSTALLED_METHODS
 from mmsign.models.training.settings import Training
 from mmsign.operators.simulation.signers import generated_set
 from mmsign.pipelines.runtime.cluster import cores, ray_running

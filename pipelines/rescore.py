@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from mmsign.formats.stores.dataset import Labels
 from mmsign.models.model import Model
-from mmsign.operators.features import Features
+from mmsign.operators.features import Features, Recipe
 from mmsign.pipelines.runtime.jobs import ProgressCallback, silent
 from mmsign.pipelines.samples import Samples
 
@@ -24,7 +24,7 @@ class Rescored(NamedTuple):
     new_accepted: bool
 
 
-Enrolled = Callable[[Labels, str], list[Features]]
+Enrolled = Callable[[Labels, Recipe], list[Features]]
 """Gives the references that a row's signer has elsewhere, under a recipe."""
 
 

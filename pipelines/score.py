@@ -3,6 +3,7 @@
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 from mmsign.formats.errors import InputError
 from mmsign.formats.radar.capture import CAPTURE_ENDINGS
@@ -17,7 +18,16 @@ from mmsign.pipelines.runtime.jobs import ProgressCallback, silent
 
 ADDED = ("score", "accepted", "error")
 MOST_REFERENCES = 100
-Loaded = tuple[Model, Prepared] | InputError
+
+
+class _Read(NamedTuple):
+    model: Model
+    prepared: Prepared
+    motion: int
+    """A hash of its track."""
+
+
+Loaded = _Read | InputError
 
 
 def score_trials(
@@ -41,7 +51,8 @@ def score_trials(
     def load(path: Path) -> Loaded:
         try:
             model = models(sensor_of(recording := read_recording(path, config)))
-            return model, model.prepare(derive(recording, recipe=model.recipe)[1])
+            features = derive(recording, recipe=model.recipe)[1]
+            return _Read(model, model.prepare(features), hash(features.track.tobytes()))
         except InputError as error:
             return InputError(error.code, error.message if path.name in error.message else f"{path.name}: {error}")
         except ValueError as error:
@@ -70,7 +81,7 @@ def score_trials(
                 raise InputError("empty", "no questioned file is named")
             if isinstance(questioned := loaded[paths[cell]], InputError):
                 raise questioned.with_traceback(None)
-            model, prepared = questioned
+            model, prepared, _ = questioned
             if (key := (lists[row], model)) not in templates:
                 templates = {key: _template(model, [loaded[paths[cell]] for cell in lists[row]])}
             decision = model.decide(templates[key], prepared)
@@ -89,9 +100,7 @@ def score_trials(
 
 def _template(model: Model, references: list[Loaded]) -> Template:
     # A copy would make the signer look steadier than anyone is.
-    usable = {
-        one[1].tobytes(): one[1] for one in references if isinstance(one, tuple) and one[0].sensor == model.sensor
-    }
+    usable = {one.motion: one.prepared for one in references if isinstance(one, _Read) and one.model.sensor == model.sensor}
     if len(usable) > MOST_REFERENCES:
         raise InputError("too_large", f"a row may have {MOST_REFERENCES} references at most")
     if not usable:

@@ -22,7 +22,8 @@ from mmsign.models.evaluation.trials import group_by_signer
 from mmsign.operators import derive
 from mmsign.operators.simulation.devices import short_chirps
 from mmsign.operators.simulation.scene import Scene, simulate
-from mmsign.operators.simulation.signers import Generated, Tablet, generated_set
+from mmsign.operators.simulation.signers import Generated, generated_set
+from mmsign.operators.simulation.tablet import Tablet
 from mmsign.pipelines.features import Extraction
 from mmsign.pipelines.outcome import Outcome
 

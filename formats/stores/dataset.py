@@ -27,6 +27,12 @@ DEFAULT_TENANT = "default"
 """Whose a signature is when its data set names no tenant."""
 MANIFEST = "manifest.csv"
 MANIFEST_COLUMNS = ("path", "signer", "label", "session", "tenant", "simulated", "date")
+RESERVED_COLUMNS = frozenset(
+    {*MANIFEST_COLUMNS, "id", "content", "name", "position", "archive", "shard", "shard_rows", "stamp", "settings"}
+    | {"chunk", "chunks", "checksum", "data", "recipe", "sensor", "problem", "error", "track", "time_velocity"}
+    | {"signature"}
+)
+"""The names that mmsign's own tables use."""
 SVC_NAME = re.compile(r"U(\d+)S(\d+)\.TXT", re.IGNORECASE)
 LOOSE_ENDINGS = (*CAPTURE_ENDINGS, SIGNATURE_ENDING, ".csv", ".iso", ".sdi")
 DATE_ORDERS = (

@@ -20,6 +20,7 @@ from mmsign.models.evaluation.calibration import (
 from mmsign.models.evaluation.trials import GENUINE, Protocol, Signer, group_by_signer, run_trials
 from mmsign.models.model import Model, signer_mark
 from mmsign.models.verifier import Verifier
+from mmsign.operators.features import Recipe
 from mmsign.operators.simulation.devices import usable_features
 from mmsign.operators.simulation.signers import generated_set
 
@@ -47,7 +48,7 @@ def recalibrated(model: Model, signers: Sequence[Signer], false_accept_rate: flo
 
 
 def calibrations(
-    verifier: Verifier, recipe: str, signers: Sequence[Signer], rate: float, start: Model | None
+    verifier: Verifier, recipe: Recipe, signers: Sequence[Signer], rate: float, start: Model | None
 ) -> tuple[Calibration, Calibration | None]:
     """For enrolment without forgeries, and with them where the verifier learns from them."""
     plain = _calibration(verifier, recipe, signers, rate, start, with_forgeries=False)
@@ -58,7 +59,7 @@ def calibrations(
 
 def _calibration(
     verifier: Verifier,
-    recipe: str,
+    recipe: Recipe,
     signers: Sequence[Signer],
     rate: float,
     start: Model | None,
@@ -94,7 +95,7 @@ def _basis(signers: Sequence[Signer]) -> str:
 
 
 @cache
-def _stand_ins(sensor: Sensor, recipe: str, count: int) -> list[Signer]:
+def _stand_ins(sensor: Sensor, recipe: Recipe, count: int) -> list[Signer]:
     """Generated signers and their forgers, for a threshold where a site has too few forgeries of its own."""
     signatures = generated_set(count, 12, 12, 0, STAND_IN_SEED)
     return group_by_signer(

@@ -167,5 +167,5 @@ def _draws(
         for draw in range(protocol.draws + 1 if len(genuine) > count else 0):
             order, forged_order = random.permutation(len(genuine)), random.permutation(len(forged))
             chosen = [genuine[n] for n in sorted(order[:count])] if draw else genuine[:count]
-            shown = [forged[n] for n in forged_order[: min(count, len(forged) // 2) * protocol.with_forgeries]]
+            shown = [forged[n] for n in forged_order[: min(count, len(forged) // 2)]] if protocol.with_forgeries else []
             yield count, draw, chosen, shown, [key for key in keys if key not in chosen and key not in shown]

@@ -1,119 +1,136 @@
-"""Trains the default verifier's encoder through its own alignments, and then fits the judge."""
+"""Trains the default verifier's encoder through its own alignments, and then fits the scoring head."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
-from torch import Tensor
+from numpy.typing import NDArray
+from torch import Tensor, nn
 from torch.nn.functional import softplus
 
-from mmsign.formats.signature import Sensor
 from mmsign.models.evaluation.trials import GENUINE, SKILLED, Protocol, Signer, enrolments
-from mmsign.models.training.learner import Learner, Weights, dense
-from mmsign.models.verifier import Arrays, Prepared
+from mmsign.models.training.learner import Learner
+from mmsign.models.training.tasks import SampleIndex
+from mmsign.models.verifier import Arrays, Verifier
+from mmsign.models.verifiers import scoring_head
 from mmsign.models.verifiers.aligned import (
-    ENCODED,
-    HIDDEN,
     PRESSURE_UNPROVEN,
+    SCORING_HEAD,
     STEP_COST,
-    TAPS,
     AlignedVerifier,
-    encode,
-    windows,
+    Description,
+    tap_rows,
 )
-from mmsign.models.verifiers.scoring_head import FORGED, OWN, STRANGERS, UNFINISHED, Case, fit_judge, plain_judge
+from mmsign.models.verifiers.aligned_encoder import Encoder
 from mmsign.operators.features import Features
 from mmsign.operators.matching.motion import ENCODER_INPUTS, motion
 from mmsign.operators.matching.time_functions import has_pressure
 from mmsign.operators.matching.warping import warp_path
 
-SIGNERS_EACH = 4
-UNFINISHED_SHARES = (0.5, 0.75)
+SIGNERS_EACH, GENUINE_EACH, FORGED_EACH, STRANGERS_EACH = 4, 4, 3, 1
+"""A step takes so many signers from each group, and so many signatures for each signer."""
+ANCHORS = 2
+"""A signer's first so many are each paired with all that follow."""
 SHARPNESS = 8.0
+"""Of the loss, for a unit of log distance."""
+UNFINISHED_EACH, UNFINISHED_SHARES, FEWEST_ROWS = 3, (0.5, 0.75), 8
+ENDS_EARLY_SHARE = 0.7
+"""Of unfinished signatures. The rest begin late."""
+HEAD_PROTOCOL = Protocol((1, 3, 5), draws=2, random_forgeries=6)
+HEAD_KINDS = np.array([scoring_head.OWN, scoring_head.FORGED, scoring_head.FORGED, scoring_head.STRANGERS])
+"""For each kind of trial."""
+
+
+class Pair(NamedTuple):
+    first: int
+    second: int
+    """Places among the signatures drawn."""
+    signer: int
+    is_genuine: bool
 
 
 class AlignedLearner(Learner):
-    learning_rate = 2e-3
+    def new_module(self) -> nn.Module:
+        return Encoder(ENCODER_INPUTS[self.sensor], **self.sizes)
 
-    def fresh_weights(self, generator: torch.Generator) -> Weights:
-        inputs = ENCODER_INPUTS[self.sensor]
-        # It starts as plain warping of the inputs themselves.
-        direct = dense(generator, len(TAPS[0]) * inputs, ENCODED, gain=0.01)
-        direct[len(TAPS[0]) // 2 * inputs :][:inputs, :inputs] += torch.eye(inputs)
-        return {
-            "near": dense(generator, len(TAPS[0]) * inputs, HIDDEN, gain=2),
-            "near_bias": torch.zeros(HIDDEN),
-            "far": dense(generator, len(TAPS[1]) * HIDDEN, HIDDEN, gain=2),
-            "far_bias": torch.zeros(HIDDEN),
-            "out": dense(generator, HIDDEN, ENCODED, gain=0.05),
-            "direct": direct,
-        }
-
-    def model_input(self, features: Features) -> np.ndarray:
+    def model_input(self, features: Features) -> NDArray[np.float32]:
         return motion(features).inputs
 
     def gradient(self, step: int) -> tuple[Tensor, Sequence[Tensor]]:
-        loss = torch.stack([self._loss(group, self.random(step, group)) for group in self.banks]).sum()
-        return loss.detach(), torch.autograd.grad(loss, list(self.weights.values()))
+        losses = [self._loss(index, self.random(step, group)) for group, index in self.indexes.items()]
+        return self.differentiated(torch.stack(losses).sum())
 
-    def _loss(self, group: int, random: np.random.Generator) -> Tensor:
-        """Each genuine pair should be nearer than each forged one: the signer's own, and anyone else's."""
-        bank, pairs = self.banks[group], []
-        rows: list[int] = []
-        for number, signer in enumerate(random.permutation(bank.eligible)[:SIGNERS_EACH]):
-            genuine = random.permutation(bank.rows[signer][GENUINE])[:4]
-            forged = random.permutation(np.concatenate(bank.rows[signer][SKILLED:]))[:3]
-            drawn = np.concatenate([genuine, forged, bank.strangers(signer, 1, random)])
-            for first in range(2):
-                pairs += [
-                    (len(rows) + first, len(rows) + n, number, n < len(genuine)) for n in range(first + 1, len(drawn))
-                ]
-            rows += drawn.tolist()
-        starts = np.cumsum([0] + [len(self.inputs[row]) for row in rows])
-        taps = np.concatenate([windows(len(self.inputs[row])) + start for row, start in zip(rows, starts)], axis=1)
-        encoded = encode(
-            self.weights, self.tensor(np.concatenate([self.inputs[row] for row in rows])), self.tensor(taps)
-        )
-        apart = np.split(encoded.detach().cpu().numpy(), starts[1:-1])
+    def _loss(self, index: SampleIndex, random: np.random.Generator) -> Tensor:
+        rows, pairs = draw_pairs(index, random)
+        distances = self._log_distances([self.inputs[row] for row in rows], pairs)
+        signers = self.tensor(np.array([pair.signer for pair in pairs]))
+        return ranking_loss(distances, signers, self.tensor(np.array([pair.is_genuine for pair in pairs])))
+
+    def _log_distances(self, signatures: list[NDArray[np.float32]], pairs: list[Pair]) -> Tensor:
+        """Each pair's mean distance along its alignment. The alignment itself is taken as given."""
+        # The signatures are laid end to end, so that one call encodes them all.
+        starts = np.cumsum([0, *map(len, signatures)])
+        taps = np.concatenate([tap_rows(len(one)) + start for one, start in zip(signatures, starts)], axis=1)
+        encoded = self.module(self.tensor(np.concatenate(signatures)), self.tensor(taps))
+        each = np.split(encoded.detach().cpu().numpy(), starts[1:-1])
         paths = [
-            warp_path(apart[one], apart[other], STEP_COST) + starts[[one, other], None] for one, other, *_ in pairs
+            warp_path(each[pair.first], each[pair.second], STEP_COST) + starts[[pair.first, pair.second], None]
+            for pair in pairs
         ]
-        path, steps = self.tensor(np.concatenate(paths, axis=1)), self.tensor(np.array([p.shape[1] for p in paths]))
-        gaps = ((encoded.index_select(0, path[0]) - encoded.index_select(0, path[1])).square().sum(1) + 1e-6).sqrt()
-        sums = gaps.new_zeros(len(paths)).index_add(0, torch.repeat_interleave(steps), gaps)
-        distances = (sums / steps).log()
-        signers, is_genuine = self.tensor(np.array(pairs)[:, 2]), self.tensor(np.array(pairs)[:, 3] == 1)
-        misses = softplus(SHARPNESS * (distances[is_genuine, None] - distances[~is_genuine]))
-        return misses[signers[is_genuine, None] == signers[~is_genuine]].mean() + misses.mean()
+        first, second = (encoded.index_select(0, rows) for rows in self.tensor(np.concatenate(paths, axis=1)))
+        gaps = ((first - second).square().sum(1) + 1e-6).sqrt()
+        steps = self.tensor(np.array([path.shape[1] for path in paths]))
+        return (gaps.new_zeros(len(pairs)).index_add(0, torch.repeat_interleave(steps), gaps) / steps).log()
 
     @staticmethod
-    def completed(sensor: Sensor, weights: Arrays, start: Arrays | None, signers: Sequence[Signer]) -> Arrays:
-        cases = _cases(AlignedVerifier(sensor, weights), signers)
-        judge = fit_judge(cases, start["judge"] if start else plain_judge())
-        forged = (sample for signer in signers for sample in signer.samples[SKILLED])
-        is_proven = (
-            sensor == "radar"
-            or not signers
-            or any(not one.labels.simulated and has_pressure(one.features.track) for one in forged)
-        )
-        learned = {name: values for name, values in weights.items() if name != PRESSURE_UNPROVEN}
-        return learned | {"judge": judge} | ({} if is_proven else {PRESSURE_UNPROVEN: np.ones(1)})
+    def completed(verifier: Verifier, start: Arrays | None, signers: Sequence[Signer]) -> Arrays:
+        prior = start[SCORING_HEAD] if start else scoring_head.untrained_head()
+        weights = {name: values for name, values in verifier.weights.items() if name != PRESSURE_UNPROVEN}
+        weights[SCORING_HEAD] = scoring_head.fit_head(_cases(cast(AlignedVerifier, verifier), signers), prior)
+        real_forgeries = (one for signer in signers for one in signer.samples[SKILLED] if not one.labels.simulated)
+        if verifier.sensor == "pen" and signers and not any(has_pressure(one.features.track) for one in real_forgeries):
+            weights[PRESSURE_UNPROVEN] = np.ones(1)
+        return weights
 
 
-def _cases(verifier: AlignedVerifier, signers: Sequence[Signer]) -> Iterator[Case]:
-    random = np.random.default_rng(0)
-    unfinished: dict[int, list[Prepared]] = {}
-
-    def part_of(features: Features) -> Prepared:
-        rows = max(round(len(features.track) * random.uniform(*UNFINISHED_SHARES)), 8)
-        return verifier.prepare(
-            Features(features.sensor, features.track[:rows] if random.random() < 0.7 else features.track[-rows:])
-        )
-
-    for one in enrolments(verifier, signers, Protocol((1, 3, 5), draws=2, random_forgeries=6)):
-        if (signer := one.trials["signer"][0]) not in unfinished:
-            unfinished = {signer: [part_of(sample.features) for sample in signers[signer].samples[GENUINE][-3:]]}
-        kinds = np.r_[
-            np.array([OWN, FORGED, FORGED, STRANGERS])[one.trials["kind"]], [UNFINISHED] * len(unfinished[signer])
+def draw_pairs(index: SampleIndex, random: np.random.Generator) -> tuple[list[int], list[Pair]]:
+    """The rows of some signers' genuine signatures, forgeries and strangers, and the pairs among them."""
+    rows: list[int] = []
+    pairs: list[Pair] = []
+    for signer in random.permutation(index.eligible)[:SIGNERS_EACH]:
+        genuine = random.permutation(index.rows[signer][GENUINE])[:GENUINE_EACH]
+        forged = random.permutation(index.forgeries(signer))[:FORGED_EACH]
+        drawn = np.concatenate([genuine, forged, index.strangers(signer, STRANGERS_EACH, random)])
+        pairs += [
+            Pair(len(rows) + anchor, len(rows) + other, signer, is_genuine=other < len(genuine))
+            for anchor in range(ANCHORS)
+            for other in range(anchor + 1, len(drawn))
         ]
-        yield verifier.measure(one.template, one.questioned + unfinished[signer]), one.template["among"], kinds
+        rows += drawn.tolist()
+    return rows, pairs
+
+
+def ranking_loss(distances: Tensor, signers: Tensor, is_genuine: Tensor) -> Tensor:
+    """Each genuine pair should be nearer than each forged one: the signer's own and, for one threshold, anyone's."""
+    misses = softplus(SHARPNESS * (distances[is_genuine, None] - distances[~is_genuine]))
+    return misses[signers[is_genuine, None] == signers[~is_genuine]].mean() + misses.mean()
+
+
+def _cases(
+    verifier: AlignedVerifier, signers: Sequence[Signer]
+) -> Iterator[tuple[scoring_head.Evidence, NDArray[np.intp]]]:
+    random = np.random.default_rng(0)
+    unfinished: dict[int, list[Description]] = {}
+
+    def part_of(features: Features) -> Description:
+        rows = max(round(len(features.track) * random.uniform(*UNFINISHED_SHARES)), FEWEST_ROWS)
+        part = features.track[:rows] if random.random() < ENDS_EARLY_SHARE else features.track[-rows:]
+        return verifier.prepare(Features(features.sensor, part))
+
+    for one in enrolments(verifier, signers, HEAD_PROTOCOL):
+        if (signer := one.trials["signer"][0]) not in unfinished:
+            last = signers[signer].samples[GENUINE][-UNFINISHED_EACH:]
+            unfinished = {signer: [part_of(sample.features) for sample in last]}
+        kinds = np.r_[HEAD_KINDS[one.trials["kind"]], [scoring_head.UNFINISHED] * len(unfinished[signer])]
+        yield verifier.evidence(one.template, one.questioned + unfinished[signer]), kinds

@@ -3,21 +3,18 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 
 from mmsign.formats.signature import Sensor
 from mmsign.models.evaluation.trials import Signer
 from mmsign.models.training.settings import Training
 from mmsign.models.training.tasks import SampleIndex
-from mmsign.models.verifier import Arrays
+from mmsign.models.verifier import Arrays, Verifier
 from mmsign.operators.features import Features
-
-Weights = dict[str, Tensor]
 
 
 @dataclass
@@ -34,32 +31,40 @@ class Learner(ABC):
     start: Arrays | None = None
     """Weights to go on from."""
 
-    learning_rate: ClassVar[float]
-
     def __post_init__(self) -> None:
-        fresh = self.fresh_weights(torch.Generator().manual_seed(self.training.seed))
-        chosen = {name: torch.tensor(self.start[name]) for name in fresh} if self.start else fresh
-        self.weights = {name: values.to(self.device).requires_grad_() for name, values in chosen.items()}
-        self.banks: dict[int, SampleIndex] = {}
+        self.sizes = self.training.verifier_class.checked_sizes(dict(self.training.sizes))
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(self.training.seed)
+            self.module = self.new_module()
+        if self.start:
+            self.module.load_state_dict({name: torch.tensor(self.start[name]) for name in self.module.state_dict()})
+        self.module.to(self.device)
+        self.parameters = {name: values for name, values in self.module.named_parameters() if values.requires_grad}
+        self.indexes: dict[int, SampleIndex] = {}
         self.inputs: list[NDArray[np.float32]] = []
+        """Of every group's signatures, in the rows that the indexes give."""
         for group, signers in self.groups.items():
-            self.banks[group] = SampleIndex(sorted(signers, key=lambda signer: signer.name), first=len(self.inputs))
-            self.inputs += [self.model_input(sample.features) for sample in self.banks[group].samples]
+            self.indexes[group] = SampleIndex(sorted(signers, key=lambda signer: signer.name), first=len(self.inputs))
+            self.inputs += [self.model_input(sample.features) for sample in self.indexes[group].samples]
 
     @abstractmethod
-    def fresh_weights(self, generator: torch.Generator) -> Weights: ...
+    def new_module(self) -> nn.Module:
+        """With fresh weights, of `self.sizes`."""
 
     @abstractmethod
     def model_input(self, features: Features) -> NDArray[np.float32]: ...
 
     @abstractmethod
     def gradient(self, step: int) -> tuple[Tensor, Sequence[Tensor]]:
-        """The loss and its gradient for each weight, both summed over this worker's groups."""
+        """The loss and its gradient for each parameter, both summed over this worker's groups."""
 
     @staticmethod
-    def completed(sensor: Sensor, weights: Arrays, start: Arrays | None, signers: Sequence[Signer]) -> Arrays:
-        """Adds what the verifier needs beside the weights learned by gradient."""
-        return weights
+    def completed(verifier: Verifier, start: Arrays | None, signers: Sequence[Signer]) -> Arrays:
+        """The verifier's weights so far, with whatever else it needs beside those learned by gradient."""
+        return verifier.weights
+
+    def differentiated(self, loss: Tensor) -> tuple[Tensor, Sequence[Tensor]]:
+        return loss.detach(), torch.autograd.grad(loss, list(self.parameters.values()), materialize_grads=True)
 
     def tensor(self, array: NDArray) -> Tensor:
         return torch.from_numpy(array).to(self.device)
@@ -68,9 +73,5 @@ class Learner(ABC):
         return np.random.default_rng([self.training.seed, step, group])
 
     def arrays(self) -> Arrays:
-        """The weights as the method's verifier takes them."""
-        return {name: values.detach().cpu().numpy().copy() for name, values in self.weights.items()}
-
-
-def dense(generator: torch.Generator, inputs: int, outputs: int, gain: float = 1.0) -> Tensor:
-    return torch.randn(inputs, outputs, generator=generator) * (gain / inputs) ** 0.5
+        """The module's state, as the method's verifier takes it."""
+        return {name: values.cpu().numpy().copy() for name, values in self.module.state_dict().items()}

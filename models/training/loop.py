@@ -2,78 +2,77 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from importlib import import_module
+from typing import Any
 
 import numpy as np
-import safetensors.numpy
+import safetensors.torch
 import torch
 from torch import Tensor
 
+from mmsign.formats.errors import InputError
 from mmsign.models.evaluation.trials import IMITATIVE, RANDOM, SKILLED, Protocol, Signer, ranked, run_trials
-from mmsign.models.model import make_verifier
 from mmsign.models.training.learner import Learner
+from mmsign.models.training.plan import CurvePoint
 from mmsign.models.verifier import Arrays
 
 CHECKS = 8
 """How often a run is validated and saved."""
-WARM_UP = 0.03
-FINE_TUNING = 0.25
-"""The share of the learning rate that a run keeps when it goes on from trained weights."""
+WARM_UP_SHARE = 0.03
+FINE_TUNING_SHARE = 0.25
+"""Of its method's learning rate, for a run that goes on from trained weights."""
+LARGEST_GRADIENT = 1.0
+OnStep = Callable[[int, Tensor], None]
+"""Told the number of steps done, and the last one's loss."""
 
 
-def learner_class(method: str) -> type[Learner]:
-    return getattr(import_module(f"mmsign.models.training.{method}_learner"), f"{method.title()}Learner")
-
-
-@dataclass(frozen=True)
-class Point:
-    step: int
-    loss: float | None
-    validation_error: float | None
-
-
-class Optimisation:
+class TrainingLoop:
     def __init__(
         self,
         learner: Learner,
         group_count: int,
         validation: Sequence[Signer],
-        summed: Callable[[Tensor], object] = lambda _: None,
+        all_reduce: Callable[[Tensor], object] = lambda _: None,
     ) -> None:
-        """`summed` adds a tensor up over all workers, in place. Only one of them needs the `validation` signers."""
-        self.learner, self._group_count, self._validation, self._summed = learner, group_count, validation, summed
-        self._weights = list(learner.weights.values())
-        self._optimiser = torch.optim.AdamW(self._weights, fused=True)
-        self.curve: list[Point] = []
+        """`all_reduce` adds a tensor up over all workers, in place. Only one of them needs the `validation` signers."""
+        self.learner, self._group_count, self._validation = learner, group_count, validation
+        self._all_reduce, self._parameters = all_reduce, list(learner.parameters.values())
+        training = learner.training
+        usual_rate = training.verifier_class.learning_rate * (FINE_TUNING_SHARE if learner.start else 1)
+        self._optimiser = torch.optim.AdamW(self._parameters, training.learning_rate or usual_rate, fused=True)
+        total = training.total_steps
+        self.schedule = torch.optim.lr_scheduler.LambdaLR(
+            self._optimiser, lambda step: min((step + 1) / (WARM_UP_SHARE * total), 1 - step / total)
+        )
+        self.curve: list[CurvePoint] = []
         self.best: Arrays = learner.arrays()
 
-    def run(self, stepped: Callable[[int], None] = lambda _: None) -> Iterator[Point]:
+    def run(self, on_step: OnStep = lambda *_: None) -> Iterator[CurvePoint]:
         """Yields at each check, which is the moment to save."""
-        total = self.learner.training.total_steps
         if not self.curve:
             self._check(0, None)
-        for stop in np.unique(np.linspace(0, total, CHECKS + 1).round().astype(int)).tolist():
-            if stop > self.curve[-1].step:
-                losses = []
-                for step in range(self.curve[-1].step, stop):
-                    losses.append(self._step(step, total))
-                    stepped(step + 1)
-                yield self._check(stop, float(torch.stack(losses).mean()))
+        checks = np.linspace(0, self.learner.training.total_steps, CHECKS + 1).round().astype(int)
+        for stop in np.unique(checks[checks > self.curve[-1].step]).tolist():
+            losses = []
+            for step in range(self.curve[-1].step, stop):
+                losses.append(self._step(step))
+                on_step(step + 1, losses[-1])
+            if not np.isfinite(loss := float(torch.stack(losses).mean())):
+                raise InputError("diverged", f"the loss is {loss} by step {stop}; try a lower learning rate")
+            yield self._check(stop, loss)
 
-    def _step(self, step: int, total: int) -> Tensor:
+    def _step(self, step: int) -> Tensor:
         loss, gradients = self.learner.gradient(step)
         flat = torch.cat([loss.reshape(1), *(gradient.flatten() for gradient in gradients)]) / self._group_count
-        self._summed(flat)
-        for weight, gradient in zip(self._weights, flat[1:].split([weight.numel() for weight in self._weights])):
-            weight.grad = gradient.view_as(weight)
-        torch.nn.utils.clip_grad_norm_(self._weights, 1.0)
-        rate = self.learner.learning_rate * (FINE_TUNING if self.learner.start else 1)
-        self._optimiser.param_groups[0]["lr"] = rate * min((step + 1) / (WARM_UP * total), 1 - step / total)
+        self._all_reduce(flat)
+        mean_loss, *means = flat.split([1, *(parameter.numel() for parameter in self._parameters)])
+        for parameter, gradient in zip(self._parameters, means):
+            parameter.grad = gradient.view_as(parameter)
+        torch.nn.utils.clip_grad_norm_(self._parameters, LARGEST_GRADIENT)
         self._optimiser.step()
-        return flat[0].clone()
+        self.schedule.step()
+        return mean_loss[0].clone()
 
-    def _check(self, step: int, loss: float | None) -> Point:
+    def _check(self, step: int, loss: float | None) -> CurvePoint:
         error, learner = self._validation_error(), self.learner
         # Untrained weights are no candidate, but those that the run started from are.
         rivals = [
@@ -81,15 +80,15 @@ class Optimisation:
         ]
         if error is None or error <= min(rivals, default=1):
             self.best = learner.arrays()
-        self.curve.append(Point(step, loss, error))
+        self.curve.append(CurvePoint(step, loss, error))
         return self.curve[-1]
 
     def _validation_error(self) -> float | None:
         if not self._validation:
             return None
         learner = self.learner
-        weights = learner.completed(learner.sensor, learner.arrays(), learner.start, [])
-        verifier = make_verifier(learner.training.method, learner.sensor, weights)
+        verifier = learner.training.verifier_class(learner.sensor, learner.arrays(), learner.sizes)
+        verifier = verifier.with_weights(learner.completed(verifier, learner.start, []))
         protocol = Protocol((1, 5), draws=1, random_forgeries=4, with_forgeries=verifier.learns_from_forgeries)
         trials = run_trials(verifier, self._validation, protocol)
         found = [
@@ -100,23 +99,37 @@ class Optimisation:
         return float(np.mean(errors)) if errors else None
 
     def to_bytes(self) -> bytes:
-        arrays = {f"best/{name}": values for name, values in self.best.items()}
-        for name, weight in self.learner.weights.items():
-            for kind, values in ({"weight": weight} | self._optimiser.state[weight]).items():
-                arrays[f"{kind}/{name}"] = values.detach().cpu().numpy()
-        curve = json.dumps([vars(point) for point in self.curve]).encode()
-        return safetensors.numpy.save(arrays | {"curve": np.frombuffer(curve, np.uint8)})
+        """The state dicts as safetensors and JSON, so that resuming unpickles nothing."""
+        optimiser = self._optimiser.state_dict()
+        parts = {f"optimiser {number}": state for number, state in optimiser["state"].items()}
+        parts |= {"module": self.learner.module.state_dict(), "best": self.best}
+        tensors = {
+            f"{part}/{name}": torch.as_tensor(values).cpu().clone(memory_format=torch.contiguous_format)
+            for part, state in parts.items()
+            for name, values in state.items()
+        }
+        plain = {"groups": optimiser["param_groups"], "schedule": self.schedule.state_dict(), "curve": self.curve}
+        return safetensors.torch.save(tensors | {"plain/json": torch.tensor(list(json.dumps(plain).encode()), dtype=torch.uint8)})
 
     def restore(self, data: bytes) -> None:
-        arrays = safetensors.numpy.load(data)
+        parts, plain = _parsed(data)
         self.best, self.curve = saved_result(data)
-        for name, weight in self.learner.weights.items():
-            weight.data.copy_(torch.tensor(arrays[f"weight/{name}"]))
-            for kind in ("step", "exp_avg", "exp_avg_sq"):
-                self._optimiser.state[weight][kind] = torch.tensor(arrays[f"{kind}/{name}"], device=weight.device)
+        self.learner.module.load_state_dict(parts["module"])
+        state = {number: parts[f"optimiser {number}"] for number in range(len(self._parameters))}
+        self._optimiser.load_state_dict({"state": state, "param_groups": plain["groups"]})
+        self.schedule.load_state_dict(plain["schedule"])
 
 
-def saved_result(data: bytes) -> tuple[Arrays, list[Point]]:
-    arrays = safetensors.numpy.load(data)
-    best = {name.removeprefix("best/"): values for name, values in arrays.items() if name.startswith("best/")}
-    return best, [Point(**point) for point in json.loads(arrays["curve"].tobytes())]
+def saved_result(data: bytes) -> tuple[Arrays, list[CurvePoint]]:
+    """The best weights and the curve of a loop's `to_bytes`."""
+    parts, plain = _parsed(data)
+    best = {name: values.numpy() for name, values in parts["best"].items()}
+    return best, [CurvePoint(*point) for point in plain["curve"]]
+
+
+def _parsed(data: bytes) -> tuple[dict[str, dict[str, Tensor]], dict[str, Any]]:
+    parts: dict[str, dict[str, Tensor]] = {}
+    for key, values in safetensors.torch.load(data).items():
+        part, _, name = key.partition("/")
+        parts.setdefault(part, {})[name] = values
+    return parts, json.loads(parts["plain"]["json"].numpy().tobytes())

@@ -15,8 +15,8 @@ SLOTS = max(SHOTS)
 
 class Tasks(NamedTuple):
     rows: NDArray[np.intp]
-    """[task, support or query, slot]: rows of the bank, genuine ones in the first half of the slots."""
-    shares: NDArray[np.float32]
+    """[task, support or query, slot]: rows of the index, genuine ones in the first half of the slots."""
+    signed_weights: NDArray[np.float32]
     """The same shape, as `cross_entropy` takes them. An unused slot has none."""
 
 
@@ -33,6 +33,9 @@ class SampleIndex:
         if len(self.eligible) < 2:
             raise InputError("too_few_signers", "training needs more signers with two or more genuine signatures")
 
+    def forgeries(self, signer: int) -> NDArray[np.intp]:
+        return np.concatenate([self.rows[signer][SKILLED], self.rows[signer][IMITATIVE]])
+
     def strangers(self, signer: int, count: int, random: np.random.Generator) -> NDArray[np.intp]:
         """Up to `count` distinct genuine signatures of other signers."""
         others = [
@@ -43,25 +46,25 @@ class SampleIndex:
         return random.permutation(np.concatenate([self.rows[other][GENUINE] for other in others]))[:count]
 
 
-def draw_tasks(bank: SampleIndex, count: int, random: np.random.Generator, *, kinds: str = "apart") -> Tasks:
+def draw_tasks(index: SampleIndex, count: int, random: np.random.Generator, *, kinds: str = "apart") -> Tasks:
     """Support and query never share a signature, so they cannot share an augmented copy of one either.
 
     `kinds` is `apart` for the paper's tasks, `mixed` for its random-task baseline, `skilled` for transfer learning.
     """
-    rows, shares = np.zeros((count, 2, 2, SLOTS), np.intp), np.zeros((count, 2, 2, SLOTS), np.float32)
+    rows, signed_weights = np.zeros((count, 2, 2, SLOTS), np.intp), np.zeros((count, 2, 2, SLOTS), np.float32)
     for task in range(count):
-        signer = bank.eligible[random.integers(len(bank.eligible))]
-        own = bank.rows[signer]
+        signer = index.eligible[random.integers(len(index.eligible))]
+        own = index.rows[signer]
         pools = [own[kind] for kind in (SKILLED, IMITATIVE) if len(own[kind]) >= 2]
         choice = 0 if kinds == "skilled" else random.integers(len(pools) + 1)
         if kinds == "mixed":
-            forged = np.concatenate([*pools, bank.strangers(signer, max([2 * SLOTS, *map(len, pools)]), random)])
+            forged = np.concatenate([*pools, index.strangers(signer, max([2 * SLOTS, *map(len, pools)]), random)])
         else:
-            forged = pools[choice] if choice < len(pools) else bank.strangers(signer, 2 * SLOTS, random)
+            forged = pools[choice] if choice < len(pools) else index.strangers(signer, 2 * SLOTS, random)
         shots = min(SHOTS[random.integers(len(SHOTS))], len(own[GENUINE]) // 2, len(forged) // 2)
         for side, (pool, sign) in enumerate(((own[GENUINE], 1), (forged, -1))):
             drawn = random.permutation(pool)
             for part, chosen in enumerate((drawn[:shots], drawn[shots : shots + SLOTS])):
                 rows[task, part, side, : len(chosen)] = chosen
-                shares[task, part, side, : len(chosen)] = sign * 0.5 / len(chosen)
-    return Tasks(rows.reshape(count, 2, -1), shares.reshape(count, 2, -1))
+                signed_weights[task, part, side, : len(chosen)] = sign * 0.5 / len(chosen)
+    return Tasks(rows.reshape(count, 2, -1), signed_weights.reshape(count, 2, -1))

@@ -1,33 +1,52 @@
 """The default verifier. A small encoder describes each moment of a signature, warping aligns two descriptions,
-and a linear judge weighs what differs along that alignment. It runs without torch."""
+and a linear scoring head weighs what differs along that alignment. It runs without torch."""
 
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mmsign.models.verifier import Prepared
-from mmsign.models.verifiers.pairwise import PairwiseVerifier
-from mmsign.models.verifiers.scoring_head import judged
+from mmsign.formats.errors import InputError
+from mmsign.models.verifier import Arrays
+from mmsign.models.verifiers.pairwise import AMONG, PairwiseVerifier
+from mmsign.models.verifiers.scoring_head import Evidence, head_scores
 from mmsign.operators.features import Features
-from mmsign.operators.matching.motion import COMPARED_WIDTHS, OVERALL, motion
+from mmsign.operators.matching.motion import COMPARED_WIDTHS, ENCODER_INPUTS, motion
 from mmsign.operators.matching.warping import path_gaps, path_timing, warp_path
 
-ENCODED, HIDDEN = 16, 48
-TAPS = (np.arange(-2, 3), np.arange(-2, 3) * 3)
+if TYPE_CHECKING:
+    from mmsign.models.training.learner import Learner
+
+NEAR_TAPS, FAR_TAPS = np.arange(-2, 3), np.arange(-2, 3) * 3
+"""The rows that each of the encoder's two convolutions reads, around its own."""
 STEP_COST = 0.1
 PACE_WINDOW_ROWS = 12
+LEAST_DISTANCE = 0.02
+"""Added before the logarithm, so that a near copy is not infinitely alike."""
+SCORING_HEAD = "judge"
+"""The name of the scoring head's weights in a model file."""
 PRESSURE_UNPROVEN = "pressure_unproven"
-"""Marks a judge that has seen no real forger's pressure. Pressure then counts against a signature, never for it."""
+"""Marks a head that has seen no real forger's pressure. Pressure then counts against a signature, never for it."""
 
 
-def windows(length: int) -> NDArray[np.intp]:
-    """[layer, row, tap]: the rows that each layer reads, with the ends held."""
-    return np.clip(np.arange(length)[:, None] + np.array(TAPS)[:, None], 0, length - 1)
+class Description(NamedTuple):
+    """One signature. But for `encoded`, the fields are those of `Motion`."""
+
+    encoded: NDArray[np.float32]
+    """[time, encoded]: unit vectors."""
+    compared: NDArray[np.float32]
+    pressure: NDArray[np.float32]
+    overall: NDArray[np.float32]
 
 
-def encode(weights: Any, inputs: Any, rows: Any) -> Any:
-    """[time, input] to unit vectors, for NumPy arrays and torch tensors alike."""
+def tap_rows(length: int) -> NDArray[np.intp]:
+    """[convolution, row, tap]: the rows that each reads, with the ends held."""
+    return np.clip(np.arange(length)[:, None] + np.array([NEAR_TAPS, FAR_TAPS])[:, None], 0, length - 1)
+
+
+def encode(weights: Mapping[str, Any], inputs: Any, rows: Any) -> Any:
+    """[time, input] to [time, encoded] unit vectors, for NumPy arrays and torch tensors alike."""
     near = inputs[rows[0]].reshape(len(inputs), -1)
     hidden = (near @ weights["near"] + weights["near_bias"]).clip(min=0)
     hidden = (hidden[rows[1]].reshape(len(inputs), -1) @ weights["far"] + weights["far_bias"]).clip(min=0)
@@ -37,23 +56,52 @@ def encode(weights: Any, inputs: Any, rows: Any) -> Any:
 
 class AlignedVerifier(PairwiseVerifier):
     method = "aligned"
+    prepared_type = Description
+    default_steps, learning_rate = 600, 2e-3
+    default_sizes: ClassVar[Mapping[str, int]] = {"hidden": 48, "encoded": 16}
 
-    def prepare(self, features: Features) -> Prepared:
-        """[time, encoded, compared and pressure], under one row that holds the overall measures."""
+    @classmethod
+    def learner(cls) -> "type[Learner]":
+        from mmsign.models.training.aligned_learner import AlignedLearner
+
+        return AlignedLearner
+
+    @classmethod
+    def checked_sizes(cls, given: Mapping[str, int]) -> dict[str, int]:
+        sizes, inputs = super().checked_sizes(given), max(ENCODER_INPUTS.values())
+        if sizes["encoded"] < inputs:
+            raise InputError("bad_setting", f"encoded is at least {inputs}, since it starts as the inputs themselves")
+        return sizes
+
+    def prepare(self, features: Features) -> Description:
         moved = motion(features)
-        columns = np.hstack([encode(self.weights, moved.inputs, windows(len(moved.inputs))), *moved[1:3]])
-        return np.vstack([np.resize(moved.overall, columns.shape[1]), columns], dtype=np.float32)
+        encoded = encode(self.weights, moved.inputs, tap_rows(len(moved.inputs)))
+        return Description(*(part.astype(np.float32) for part in (encoded, moved.compared, moved.pressure, moved.overall)))
 
-    def align(self, reference: Prepared, questioned: Prepared) -> NDArray[np.intp]:
-        return warp_path(reference[1:, :ENCODED].copy(), questioned[1:, :ENCODED].copy(), STEP_COST)
+    def align(self, reference: Description, questioned: Description) -> NDArray[np.intp]:
+        """[reference or questioned, step]: the rows that belong together."""
+        return warp_path(reference.encoded, questioned.encoded, STEP_COST)
 
-    def compare(self, reference: Prepared, questioned: Prepared) -> NDArray[np.float64]:
+    def compare(self, reference: Description, questioned: Description) -> NDArray[np.float64]:
+        """The logarithms of the scoring head's MOTION_DISTANCES, then of its PRESSURE_DISTANCES."""
         path = self.align(reference, questioned)
-        edges = np.cumsum([0, ENCODED, *COMPARED_WIDTHS[self.sensor], 1, 1])
-        gaps = path_gaps(reference[1:].copy(), questioned[1:].copy(), path, edges)
-        distances = np.log(np.concatenate([gaps[:-2], path_timing(path, PACE_WINDOW_ROWS), gaps[-2:]]) + 0.02)
-        return np.concatenate([distances, reference[0, :OVERALL], questioned[0, :OVERALL]])
+        distances = (
+            path_gaps(reference.encoded, questioned.encoded, path, (reference.encoded.shape[1],)),
+            path_gaps(reference.compared, questioned.compared, path, COMPARED_WIDTHS[self.sensor]),
+            path_timing(path, PACE_WINDOW_ROWS),
+            path_gaps(reference.pressure, questioned.pressure, path, (1, 1)),
+        )
+        return np.log(np.concatenate(distances) + LEAST_DISTANCE)
 
-    def judge(self, measures: NDArray[np.float64], among_references: NDArray[np.float64]) -> NDArray[np.float64]:
+    def evidence(self, template: Arrays, questioned: Sequence[Description]) -> Evidence:
+        references = self.references(template)
+        return Evidence(
+            distances=self.distances(references, questioned),
+            among_references=template[AMONG],
+            reference_overall=np.array([one.overall for one in references], float),
+            questioned_overall=np.array([one.overall for one in questioned], float),
+        )
+
+    def score(self, template: Arrays, questioned: Sequence[Description]) -> NDArray[np.float64]:
         trusted = PRESSURE_UNPROVEN not in self.weights
-        return judged(self.weights["judge"], measures, among_references, trust_pressure=trusted)
+        return head_scores(self.weights[SCORING_HEAD], self.evidence(template, questioned), trust_pressure=trusted)

@@ -18,7 +18,7 @@ from mmsign.operators.features import Features
 
 class GroupedVerifier(Verifier):
     def __init__(self, verifier: Verifier, group_size: int) -> None:
-        super().__init__(verifier.sensor, verifier.weights)
+        super().__init__(verifier.sensor, {})
         self._verifier, self._group_size = verifier, group_size
 
     def prepare(self, features: Features) -> Prepared:

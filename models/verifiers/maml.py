@@ -1,64 +1,93 @@
 """The radar paper's verifier: a meta-learned transformer, adapted to each signer by a few gradient steps."""
 
-from collections.abc import Iterator, Sequence
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
-from torch.func import grad
+from torch import Tensor, nn
+from torch.func import functional_call
 from torch.nn.functional import softplus
 
-from mmsign.models.training.learner import Weights
-from mmsign.models.verifier import Arrays, Prepared, Verifier
+from mmsign.formats.errors import InputError
+from mmsign.models.verifier import Arrays, Verifier
 from mmsign.models.verifiers.paper_inputs import map_canvas
-from mmsign.models.verifiers.transformer import logits
+from mmsign.models.verifiers.transformer import Transformer
 from mmsign.operators.features import Features
 
+if TYPE_CHECKING:
+    from mmsign.models.training.learner import Learner
+
+Parameters = dict[str, Tensor]
 INNER_RATE = 0.05
-INNER_STEPS = 2
 ENROLMENT_STEPS = 5
 COHORT = "cohort"
 """Generated signers' canvases, which stand in where a signer has no forgeries."""
+_CALLING = threading.Lock()
 
 
-def cross_entropy(weights: Weights, canvases: Tensor, shares: Tensor) -> Tensor:
-    """Equation 14. A share is a canvas's weight in the loss: positive if it is genuine, negative if forged."""
-    return (shares.abs() * softplus(-shares.sign() * logits(weights, canvases))).sum()
+def logits(module: nn.Module, parameters: Parameters, canvases: Tensor) -> Tensor:
+    with _CALLING:  # The call puts the parameters into the module, where another signer's thread would find them.
+        return functional_call(module, parameters, canvases, tie_weights=False)
 
 
-def adaptation(
-    weights: Weights, canvases: Tensor, shares: Tensor, steps: int, *, first_order: bool = False
-) -> Iterator[Weights]:
-    """Equations 13 and 17: the weights after each step on the support set."""
+def cross_entropy(parameters: Parameters, module: nn.Module, canvases: Tensor, signed_weights: Tensor) -> Tensor:
+    """Equation 14. Each canvas has its weight in the loss: positive if it is genuine, negative if forged."""
+    return (signed_weights.abs() * softplus(-signed_weights.sign() * logits(module, parameters, canvases))).sum()
+
+
+def inner_loop(parameters: Parameters, gradient: Callable[[Parameters], Parameters], steps: int) -> Iterator[Parameters]:
+    """Equations 13 and 17: the parameters after each step down the support set's gradient."""
     for _ in range(steps):
-        at = {name: values.detach() for name, values in weights.items()} if first_order else weights
-        slopes = grad(cross_entropy)(at, canvases, shares)
-        weights = {name: values - INNER_RATE * slopes[name] for name, values in weights.items()}
-        yield weights
+        slopes = gradient(parameters)
+        parameters = {name: values - INNER_RATE * slopes[name] for name, values in parameters.items()}
+        yield parameters
 
 
 class MamlVerifier(Verifier):
     method = "maml"
     learns_from_forgeries = True
+    default_steps, learning_rate = 3000, 2e-3
+    default_sizes: ClassVar[Mapping[str, int]] = {"width": 32, "heads": 4, "layers": 2}
 
-    def prepare(self, features: Features) -> Prepared:
+    @classmethod
+    def learner(cls) -> "type[Learner]":
+        from mmsign.models.training.maml_learner import MamlLearner
+
+        return MamlLearner
+
+    @classmethod
+    def checked_sizes(cls, given: Mapping[str, int]) -> dict[str, int]:
+        sizes = super().checked_sizes(given)
+        if sizes["width"] % sizes["heads"]:
+            raise InputError("bad_setting", f"a width of {sizes['width']} cannot be split among {sizes['heads']} heads")
+        return sizes
+
+    @cached_property
+    def _module(self) -> Transformer:
+        return Transformer(**self.sizes)
+
+    def prepare(self, features: Features) -> NDArray[np.float32]:
         return map_canvas(features)
 
-    def enrol(self, references: Sequence[Prepared], forgeries: Sequence[Prepared] = ()) -> Arrays:
+    def enrol(self, references: Sequence[NDArray], forgeries: Sequence[NDArray] = ()) -> Arrays:
         others = list(forgeries) or list(self.weights[COHORT])
-        shares = torch.tensor([0.5 / len(references)] * len(references) + [-0.5 / len(others)] * len(others))
+        signed_weights = torch.tensor([0.5 / len(references)] * len(references) + [-0.5 / len(others)] * len(others))
         canvases = torch.tensor(np.stack([*references, *others]))
-        weights = {
-            name: torch.tensor(values, requires_grad=True) for name, values in self.weights.items() if name != COHORT
-        }
-        # Nothing is differentiated through these steps, and plain autograd takes them in half the time of `adaptation`.
-        for _ in range(ENROLMENT_STEPS):
-            slopes = torch.autograd.grad(cross_entropy(weights, canvases, shares), list(weights.values()))
-            for values, slope in zip(weights.values(), slopes):
-                values.data.sub_(slope, alpha=INNER_RATE)
-        return {name: values.detach().numpy() for name, values in weights.items()}
 
-    def score(self, template: Arrays, questioned: Sequence[Prepared]) -> NDArray[np.float64]:
-        weights = {name: torch.tensor(values) for name, values in template.items()}
-        return logits(weights, torch.tensor(np.stack(questioned))).double().numpy()
+        def gradient(parameters: Parameters) -> Parameters:
+            """Nothing is differentiated through these steps, and plain autograd takes half the time of torch.func."""
+            leaves = {name: values.detach().requires_grad_() for name, values in parameters.items()}
+            loss = cross_entropy(leaves, self._module, canvases, signed_weights)
+            return dict(zip(leaves, torch.autograd.grad(loss, list(leaves.values()))))
+
+        start = {name: torch.tensor(values) for name, values in self.weights.items() if name != COHORT}
+        *_, adapted = inner_loop(start, gradient, ENROLMENT_STEPS)
+        return {name: values.numpy() for name, values in adapted.items()}
+
+    def score(self, template: Arrays, questioned: Sequence[NDArray]) -> NDArray[np.float64]:
+        adapted = {name: torch.tensor(values) for name, values in template.items()}
+        return logits(self._module, adapted, torch.tensor(np.stack(questioned))).double().numpy()

@@ -4,34 +4,42 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import combinations
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mmsign.models.verifier import Arrays, Prepared, Verifier
 
+AMONG = "among"
+"""In a template: [pair, distance] between the references themselves, which shows how steady the signer is."""
+
 
 class PairwiseVerifier(Verifier):
+    prepared_type: ClassVar[Any]
+    """A NamedTuple of arrays, which a template keeps for each reference."""
     _remembered: dict[tuple[int, int], tuple[NDArray[np.float64], Prepared, Prepared]] | None = None
 
     @abstractmethod
     def compare(self, reference: Prepared, questioned: Prepared) -> NDArray[np.float64]:
-        """Some measures of how far apart two signatures are."""
-
-    @abstractmethod
-    def judge(self, measures: NDArray[np.float64], among_references: NDArray[np.float64]) -> NDArray[np.float64]:
-        """Scores from [questioned, reference, measure], given [pair, measure] for the references themselves."""
+        """Some distances between two signatures."""
 
     def enrol(self, references: Sequence[Prepared], forgeries: Sequence[Prepared] = ()) -> Arrays:
-        template = {f"reference.{number}": reference for number, reference in enumerate(references)}
-        return template | {"among": np.array([self._measures(*pair) for pair in combinations(references, 2)])}
+        template = {
+            f"{number}.{name}": values
+            for number, reference in enumerate(references)
+            for name, values in reference._asdict().items()
+        }
+        return template | {AMONG: np.array([self._compared(*pair) for pair in combinations(references, 2)])}
 
-    def score(self, template: Arrays, questioned: Sequence[Prepared]) -> NDArray[np.float64]:
-        return self.judge(self.measure(template, questioned), template["among"])
+    def references(self, template: Arrays) -> list[Prepared]:
+        names = self.prepared_type._fields
+        count = (len(template) - 1) // len(names)
+        return [self.prepared_type(*(template[f"{number}.{name}"] for name in names)) for number in range(count)]
 
-    def measure(self, template: Arrays, questioned: Sequence[Prepared]) -> NDArray[np.float64]:
-        references = [template[f"reference.{number}"] for number in range(len(template) - 1)]
-        return np.array([[self._measures(reference, one) for reference in references] for one in questioned])
+    def distances(self, references: Sequence[Prepared], questioned: Sequence[Prepared]) -> NDArray[np.float64]:
+        """[questioned, reference, distance]."""
+        return np.array([[self._compared(reference, one) for reference in references] for one in questioned])
 
     @contextmanager
     def remembering(self) -> Iterator[None]:
@@ -41,10 +49,10 @@ class PairwiseVerifier(Verifier):
         finally:
             self._remembered = None
 
-    def _measures(self, reference: Prepared, questioned: Prepared) -> NDArray[np.float64]:
+    def _compared(self, reference: Prepared, questioned: Prepared) -> NDArray[np.float64]:
         if self._remembered is None:
             return self.compare(reference, questioned)
-        if (key := (id(reference), id(questioned))) not in self._remembered:
-            # Holding both arrays keeps their ids from being used again.
+        # A signature is known by its first array. Holding both keeps their ids from being used again.
+        if (key := (id(reference[0]), id(questioned[0]))) not in self._remembered:
             self._remembered[key] = (self.compare(reference, questioned), reference, questioned)
         return self._remembered[key][0]

@@ -1,10 +1,12 @@
-"""The default verifier's judge: from the measures of an alignment to the log odds that a signature is genuine.
+"""The default verifier's scoring head: from the distances along alignments to the log odds of a genuine signature.
 
-It has a head each against forgeries, other people's signatures and unfinished ones, and all must be satisfied.
+It has one linear output each against forgeries, other people's signatures and unfinished ones, and all must be met.
+Its weights are [band of references, without or with pressure, output, input].
 """
 
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,93 +14,145 @@ from numpy.typing import NDArray
 from mmsign.operators.matching.motion import OVERALL
 
 Floats = NDArray[np.float64]
+MOTION_DISTANCES = (
+    *("encoded", "position", "velocity", "speed", "direction", "acceleration", "jerk"),
+    *("uneven pace", "other pace", "off the diagonal", "slower"),
+)
+PRESSURE_DISTANCES = ("pressure", "change of pressure")
+SUMMARIES = ("mean over the references", "least", "mean among the references")
 REFERENCE_BANDS = (1, 3)
 """One reference, up to three, and more each have their own weights: their spread is unknown, rough or fair."""
-DISTANCES, PRESSURE_MEASURES = 13, 2
-SUMMARIES_FROM = 3 + 2 * OVERALL
 LEAST_SPREAD = np.array([0.05, 0.05, 0.05, 0.03, 0.02, 0.03])
-"""Of each overall measure between one signer's signatures."""
+"""Of each OVERALL measure between one signer's signatures."""
+CHANGE_SPREADS = (-6, 20)
+"""A change far beyond any seen in training must not buy acceptance through a linear term."""
+COMPLEXITY_RANGES = {"duration": (0, 2.3), "surges": (1.5, 5)}
+"""The OVERALL measures that say how much of a signature there is to forge, and their ranges in training."""
 L2_PENALTY = 0.001
 OWN, FORGED, STRANGERS, UNFINISHED = range(-1, 3)
-"""All but the first number a head."""
-Case = tuple[Floats, Floats, NDArray[np.intp]]
-"""One enrolment's measures, those among its references, and what each questioned signature is."""
+"""What a questioned signature is. All but the first also number an output."""
+OUTPUTS = (FORGED, STRANGERS, UNFINISHED)
+WITHOUT_PRESSURE, WITH_PRESSURE = range(2)
 
 
-def judged(weights: Floats, measures: Floats, among: Floats, *, trust_pressure: bool) -> Floats:
-    """`weights` is [band, with pressure, head, input]. Untrusted pressure can only lower a score."""
-    inputs, has_pressure = _inputs(measures, among)
-    band, known = weights[_band(measures)], np.nan_to_num(inputs)
-    scores = _agreed(np.einsum("qhi,qi->qh", band[has_pressure.astype(int)], known))
-    return scores if trust_pressure else np.minimum(scores, _agreed(np.einsum("hi,qi->qh", band[0], known)))
+class Evidence(NamedTuple):
+    """Some questioned signatures against one signer's references. The distances are of motion, then of pressure."""
+
+    distances: Floats
+    """[questioned, reference, distance]."""
+    among_references: Floats
+    """[pair, distance]."""
+    reference_overall: Floats
+    """[reference, OVERALL]."""
+    questioned_overall: Floats
+    """[questioned, OVERALL]."""
+
+    @property
+    def band(self) -> int:
+        return int(np.searchsorted(REFERENCE_BANDS, len(self.reference_overall)))
 
 
-def _agreed(heads: Floats) -> Floats:
-    skilled, stranger, unfinished = heads.T
+class HeadInputs(NamedTuple):
+    """Each field is [questioned, ...]. Their order is that of the weights in a model file."""
+
+    constant: Floats
+    change: Floats
+    """Of each OVERALL measure, from the references' mean."""
+    surprise: Floats
+    """The same, against the references' spread."""
+    complexity: Floats
+    motion: Floats
+    """[questioned, MOTION_DISTANCES, SUMMARIES]."""
+    pressure: Floats
+    """[questioned, PRESSURE_DISTANCES, SUMMARIES], with NaN unless every signature has pressure."""
+
+    @staticmethod
+    def of(evidence: Evidence) -> "HeadInputs":
+        distances, among, own, asked = evidence
+        usual = among.mean(axis=0) if len(among) else np.zeros(distances.shape[2])
+        summaries = np.stack(np.broadcast_arrays(distances.mean(axis=1), distances.min(axis=1), usual), axis=2)
+        change, means = asked - own.mean(axis=0), dict(zip(OVERALL, own.mean(axis=0)))
+        complexity = [np.clip(means[name], *limits) for name, limits in COMPLEXITY_RANGES.items()]
+        return HeadInputs(
+            constant=np.ones((len(asked), 1)),
+            change=np.clip(change, *np.outer(CHANGE_SPREADS, LEAST_SPREAD)),
+            surprise=np.log1p(np.abs(change) / np.hypot(own.std(axis=0), LEAST_SPREAD)),
+            complexity=np.tile(complexity, (len(asked), 1)),
+            motion=summaries[:, : len(MOTION_DISTANCES)],
+            pressure=summaries[:, len(MOTION_DISTANCES) :],
+        )
+
+    @property
+    def has_pressure(self) -> NDArray[np.bool_]:
+        return ~np.isnan(self.pressure.sum(axis=(1, 2)))
+
+    def matrix(self) -> Floats:
+        """[questioned, input], with zero for missing pressure."""
+        return np.nan_to_num(np.hstack([field.reshape(len(field), -1) for field in self]))
+
+
+def head_scores(weights: Floats, evidence: Evidence, *, trust_pressure: bool) -> Floats:
+    """One for each questioned signature. Untrusted pressure can only lower it."""
+    inputs = HeadInputs.of(evidence)
+    matrix, band = inputs.matrix(), weights[evidence.band]
+    without, with_pressure = (_all_met(matrix @ band[kind].T) for kind in (WITHOUT_PRESSURE, WITH_PRESSURE))
+    return np.where(inputs.has_pressure, with_pressure if trust_pressure else np.minimum(with_pressure, without), without)
+
+
+def _all_met(outputs: Floats) -> Floats:
+    """A soft minimum of [questioned, output]."""
+    forged, stranger, unfinished = outputs.T
     # However unlike its references a signature's timing is, one of another shape is farther off still.
-    skilled = np.where(skilled < -1, -1 - np.log(np.maximum(-skilled, 1)), skilled)
-    return -np.logaddexp.reduce([-skilled, -2 * stranger, -2 * unfinished])
+    forged = np.where(forged < -1, -1 - np.log(np.maximum(-forged, 1)), forged)
+    return -np.logaddexp.reduce([-forged, -2 * stranger, -2 * unfinished])
 
 
-def plain_judge() -> Floats:
+def untrained_head() -> Floats:
     """Goes by the encoder's mean distance alone."""
-    weights = np.zeros((len(REFERENCE_BANDS) + 1, 2, 3, SUMMARIES_FROM + 3 * DISTANCES))
-    weights[..., SUMMARIES_FROM] = -1
-    return weights
+    motion = np.zeros((1, len(MOTION_DISTANCES), len(SUMMARIES)))
+    motion[0, MOTION_DISTANCES.index("encoded"), SUMMARIES.index("mean over the references")] = -1
+    overall = np.zeros((1, len(OVERALL)))
+    pressure = np.zeros((1, len(PRESSURE_DISTANCES), len(SUMMARIES)))
+    row = HeadInputs(np.zeros((1, 1)), overall, overall, np.zeros((1, len(COMPLEXITY_RANGES))), motion, pressure)
+    return np.tile(row.matrix(), (len(REFERENCE_BANDS) + 1, 2, len(OUTPUTS), 1))
 
 
-def fit_judge(cases: Iterable[Case], prior: Floats) -> Floats:
-    """Logistic regression, held towards the `prior`, whose weights stay wherever the cases have nothing to say."""
+def fit_head(cases: Iterable[tuple[Evidence, NDArray[np.intp]]], prior: Floats) -> Floats:
+    """Each case says what each of its questioned signatures is. Where the cases say nothing, the `prior` stays."""
     bands = defaultdict(list)
-    for measures, among, kinds in cases:
-        bands[_band(measures)].append((*_inputs(measures, among), kinds))
+    for evidence, kinds in cases:
+        bands[evidence.band].append((*HeadInputs.of(evidence), kinds))
     weights = prior.copy()
     for band, rows in bands.items():
-        inputs, has_pressure, kinds = map(np.concatenate, zip(*rows))
-        without = inputs.copy()
-        without[:, -3 * PRESSURE_MEASURES :] = 0
-        for pressed, (values, usable) in enumerate(
-            ((without, np.ones_like(has_pressure)), (np.nan_to_num(inputs), has_pressure))
-        ):
-            for head in (FORGED, STRANGERS, UNFINISHED):
-                if {OWN, head} <= set(kinds[usable].tolist()):
-                    chosen, start = np.isin(kinds, (OWN, head)) & usable, weights[band, pressed, head]
-                    weights[band, pressed, head] = _logistic(values[chosen], kinds[chosen] == OWN, start)
+        *fields, kinds = map(np.concatenate, zip(*rows))
+        inputs = HeadInputs(*fields)
+        variants = {
+            WITHOUT_PRESSURE: (inputs._replace(pressure=np.zeros_like(inputs.pressure)).matrix(), kinds),
+            WITH_PRESSURE: (inputs.matrix()[inputs.has_pressure], kinds[inputs.has_pressure]),
+        }
+        for variant, (matrix, labels) in variants.items():
+            for output in OUTPUTS:
+                if (labels == OWN).any() and (labels == output).any():
+                    chosen, at = np.isin(labels, (OWN, output)), (band, variant, output)
+                    weights[at] = _logistic_regression(matrix[chosen], labels[chosen] == OWN, weights[at])
     return weights
 
 
-def _band(measures: Floats) -> int:
-    return int(np.searchsorted(REFERENCE_BANDS, measures.shape[1]))
+def _logistic_regression(inputs: Floats, is_genuine: NDArray[np.bool_], prior: Floats) -> Floats:
+    """Both classes weigh alike. The penalty draws towards the prior, which scikit-learn's cannot, and spares the constant."""
+    from scipy.optimize import minimize
+    from scipy.special import expit
 
+    row_weights = 0.5 / np.where(is_genuine, is_genuine.sum(), (~is_genuine).sum())
+    penalty = L2_PENALTY * inputs.var(axis=0) + 1e-6
 
-def _inputs(measures: Floats, among: Floats) -> tuple[Floats, NDArray[np.bool_]]:
-    """Pressure counts only if every signature has it, and comes last."""
-    count = len(measures)
-    distances, own, asked = np.split(measures, [-2 * OVERALL, -OVERALL], axis=2)
-    usual = among[:, : -2 * OVERALL].mean(axis=0) if len(among) else np.zeros(distances.shape[2])
-    summaries = np.stack([distances.mean(axis=1), distances.min(axis=1), np.tile(usual, (count, 1))], axis=2)
-    change = (asked - own).mean(axis=1)
-    # A change far beyond any seen in training must not buy acceptance through a linear term.
-    slower = np.clip(change, -6 * LEAST_SPREAD, 20 * LEAST_SPREAD)
-    surprise = np.log1p(np.abs(change) / np.hypot(own.std(axis=1), LEAST_SPREAD))
-    sizes = np.clip(own.mean(axis=1)[:, [0, -1]], [0, 1.5], [2.3, 5])
-    inputs = np.hstack([np.ones((count, 1)), slower, surprise, sizes, summaries.reshape(count, -1)])
-    return inputs, ~np.isnan(inputs.sum(axis=1))
+    def loss_and_gradient(weights: Floats) -> tuple[float, Floats]:
+        logits, moved = inputs @ weights, weights - prior
+        loss = row_weights @ np.logaddexp(0, np.where(is_genuine, -logits, logits)) + penalty @ moved**2 / 2
+        return loss, inputs.T @ (row_weights * (expit(logits) - is_genuine)) + penalty * moved
 
+    def hessian(weights: Floats) -> Floats:
+        chance = expit(inputs @ weights)
+        return (inputs.T * (row_weights * chance * (1 - chance))) @ inputs + np.diag(penalty)
 
-def _logistic(inputs: Floats, is_genuine: NDArray[np.bool_], start: Floats) -> Floats:
-    """Newton's method, with both classes weighted alike. The first input is the constant, and is left free."""
-    shares = 0.5 / np.where(is_genuine, is_genuine.sum(), (~is_genuine).sum())
-    restraint = np.diag(L2_PENALTY * inputs.var(axis=0) + 1e-6)
-
-    def loss(weights: Floats) -> float:
-        misses = np.logaddexp(0, (inputs @ weights) * np.where(is_genuine, -1, 1))
-        return float(shares @ misses + (weights - start) @ restraint @ (weights - start) / 2)
-
-    weights = start
-    for _ in range(20):
-        odds = 0.5 + 0.5 * np.tanh(inputs @ weights / 2)
-        slope = inputs.T @ (shares * (odds - is_genuine)) + restraint @ (weights - start)
-        step = np.linalg.solve((inputs.T * (shares * odds * (1 - odds))) @ inputs + restraint, slope)
-        weights = min((weights - step * size for size in (1, 0.3, 0.03, 0)), key=loss)
-    return weights
+    return minimize(loss_and_gradient, prior, method="trust-exact", jac=True, hess=hessian, tol=1e-10).x

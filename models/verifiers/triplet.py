@@ -1,64 +1,88 @@
 """The pen paper's verifier: a depthwise-separable network that puts each signature on a unit sphere."""
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Mapping
+from typing import ClassVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import conv2d, normalize, prelu
 
-from mmsign.models.training.learner import Weights, dense
-from mmsign.models.verifier import Arrays, Prepared, Verifier
-from mmsign.models.verifiers.paper_inputs import PEN_VALUES, pen_sample
+from mmsign.formats.signature import Sensor
+from mmsign.models.verifiers.layers import dense
+from mmsign.models.verifiers.network import Batch, NetworkVerifier
+from mmsign.models.verifiers.paper_inputs import PEN_POINTS, PEN_VALUES, pen_sample
 from mmsign.operators.features import Features
 
-LAYERS = ((32, 9, 2), (48, 7, 2), (64, 7, 2), (96, 5, 2), (128, 5, 2), (128, 5, 2), (64, 5, 2))
-"""Channels, kernel and stride. They leave 4 points of 64 channels: the 256 dimensions."""
+KERNELS = (9, 7, 7, 5, 5, 5, 5)
+CHANNEL_SHARES = (1 / 4, 3 / 8, 1 / 2, 3 / 4, 1, 1)
+"""Of the widest layer's, for all but the last."""
+STRIDE = 2
+POINTS_LEFT = PEN_POINTS // STRIDE ** len(KERNELS)
+DETAIL_GAIN = 4
+"""The inputs lie in [0, 1] and vary little, so their change about the mean is amplified."""
+MARGIN = 0.25
 
 
-def fresh_network(generator: torch.Generator) -> Weights:
-    weights, inputs = {}, PEN_VALUES
-    for layer, (outputs, kernel, _) in enumerate(LAYERS):
-        weights[f"{layer}.depthwise"] = dense(generator, kernel, inputs).T.reshape(inputs, 1, 1, kernel).contiguous()
-        weights[f"{layer}.pointwise"] = (
-            dense(generator, inputs, outputs, gain=2).T.reshape(outputs, inputs, 1, 1).contiguous()
-        )
-        weights[f"{layer}.bias"] = torch.zeros(outputs)
-        if layer < len(LAYERS) - 1:
-            weights[f"{layer}.slope"] = torch.full((outputs,), 0.25)
-        inputs = outputs
-    return weights
+class SeparableLayer(nn.Module):
+    def __init__(self, inputs: int, outputs: int, kernel: int, *, is_last: bool) -> None:
+        super().__init__()
+        self.depthwise = nn.Parameter(dense(kernel, inputs).T.reshape(inputs, 1, 1, kernel).contiguous())
+        self.pointwise = nn.Parameter(dense(inputs, outputs, gain=2).T.reshape(outputs, inputs, 1, 1).contiguous())
+        self.bias = nn.Parameter(torch.zeros(outputs))
+        self.slope = None if is_last else nn.Parameter(torch.full((outputs,), 0.25))
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        padding = self.depthwise.shape[-1] // 2
+        hidden = conv2d(hidden, self.depthwise, None, (1, STRIDE), (0, padding), groups=hidden.shape[1])
+        hidden = conv2d(hidden, self.pointwise, self.bias)
+        return hidden if self.slope is None else prelu(hidden, self.slope)
 
 
-def embed(weights: Weights, samples: Tensor) -> Tensor:
-    """[signature, 512, 9] to [signature, 256]."""
-    # As a one-row image with channels last, which is the layout that fast depthwise kernels want.
-    hidden = (4 * (samples - samples.mean(dim=1, keepdim=True)) + samples)[:, None].permute(0, 3, 1, 2)
-    for layer, (_, kernel, stride) in enumerate(LAYERS):
-        hidden = conv2d(
-            hidden, weights[f"{layer}.depthwise"], None, (1, stride), (0, kernel // 2), groups=hidden.shape[1]
-        )
-        hidden = conv2d(hidden, weights[f"{layer}.pointwise"], weights[f"{layer}.bias"])
-        if layer < len(LAYERS) - 1:
-            hidden = prelu(hidden, weights[f"{layer}.slope"])
-    return normalize(hidden.flatten(1), dim=1)
+class Embedding(nn.Sequential):
+    def forward(self, samples: Tensor) -> Tensor:
+        """[signature, 512, 9] to [signature, embedding] unit vectors."""
+        amplified = DETAIL_GAIN * (samples - samples.mean(dim=1, keepdim=True)) + samples
+        # As a one-row image with channels last, which is the layout that fast depthwise kernels want.
+        return normalize(super().forward(amplified[:, None].permute(0, 3, 1, 2)).flatten(1), dim=1)
 
 
-class TripletVerifier(Verifier):
+def semi_hard_loss(embeddings: Tensor, batch: Batch) -> Tensor:
+    """The mean loss over triplets whose negative is farther than the positive, but by less than the margin.
+
+    They are mined inside the batch, so a step costs the same to the end. Forgeries serve only as negatives.
+    """
+    distances = (2 - 2 * embeddings @ embeddings.T).clamp(min=0)
+    is_anchor = batch.is_genuine[:, None]
+    same = (batch.signers[:, None] == batch.signers) & is_anchor & batch.is_genuine
+    positive, negative = same & (batch.ids[:, None] != batch.ids), ~same & is_anchor
+    shortfall = distances[:, :, None] - distances[:, None, :] + MARGIN
+    semi_hard = positive[:, :, None] & negative[:, None, :] & (shortfall > 0) & (shortfall < MARGIN)
+    return (shortfall * semi_hard).sum() / semi_hard.sum().clamp(min=1)
+
+
+class TripletVerifier(NetworkVerifier):
     method = "triplet"
+    learning_rate = 3e-3
+    default_sizes: ClassVar[Mapping[str, int]] = {"channels": 128, "embedding": 256}
+    replays_as_graph = True
 
-    @cached_property
-    def _tensors(self) -> Weights:
-        return {name: torch.tensor(values) for name, values in self.weights.items()}
+    @classmethod
+    def new_module(cls, sensor: Sensor, sizes: Mapping[str, int]) -> nn.Module:
+        outputs = [share * sizes["channels"] for share in CHANNEL_SHARES] + [sizes["embedding"] / POINTS_LEFT]
+        widths = [PEN_VALUES, *(int(np.ceil(width)) for width in outputs)]
+        return Embedding(
+            *(
+                SeparableLayer(widths[number], widths[number + 1], kernel, is_last=number == len(KERNELS) - 1)
+                for number, kernel in enumerate(KERNELS)
+            )
+        )
 
-    def prepare(self, features: Features) -> Prepared:
-        return embed(self._tensors, torch.from_numpy(pen_sample(features))[None])[0].numpy()
+    @staticmethod
+    def model_input(features: Features) -> NDArray[np.float32]:
+        return pen_sample(features)
 
-    def enrol(self, references: Sequence[Prepared], forgeries: Sequence[Prepared] = ()) -> Arrays:
-        return {"embeddings": np.stack(references)}
-
-    def score(self, template: Arrays, questioned: Sequence[Prepared]) -> NDArray[np.float64]:
-        distances = np.linalg.norm(np.stack(questioned)[:, None] - template["embeddings"], axis=2).astype(float)
-        return -(distances.mean(axis=1) + distances.min(axis=1)) / 2
+    @staticmethod
+    def loss(module: nn.Module, batch: Batch) -> Tensor:
+        return semi_hard_loss(module(batch.inputs), batch)

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
-from scipy.ndimage import gaussian_filter1d
 
 from mmsign.operators.features import Features
 from mmsign.operators.pen.track import PEN_TRACK
+from mmsign.operators.series import smooth
 
 POINTS, EDGE = 90, 3
 PIECE_ROWS, PIECES_AT = 64, (0.2, 0.5, 0.8)
@@ -61,17 +61,21 @@ class Fingerprint:
         return int(excess.argmax()) if excess.max() > 0 else None
 
 
+def _smoothed(axes: NDArray[np.float64], sigma: float) -> NDArray[np.float64]:
+    return smooth(axes.T, sigma, long_tails=True).T
+
+
 def _whole(axes: NDArray[np.float64], fine_rows: float, coarse_points: float) -> NDArray[np.float64]:
     length = axes.shape[1]
     clock = np.linspace(0, length - 1, POINTS + 2 * EDGE)
-    smoothed = gaussian_filter1d(axes, max(length / POINTS / 2, fine_rows), mode="nearest")
+    smoothed = _smoothed(axes, max(length / POINTS / 2, fine_rows))
     path = np.array([np.interp(clock, np.arange(length), axis) for axis in smoothed])
-    return (path - gaussian_filter1d(path, coarse_points, mode="nearest"))[:, EDGE:-EDGE]
+    return (path - _smoothed(path, coarse_points))[:, EDGE:-EDGE]
 
 
 def _windows(axes: NDArray[np.float64]) -> NDArray[np.float32]:
     """[moment, axis and row]."""
-    fine, coarse = (gaussian_filter1d(axes, rows, mode="nearest") for rows in PIECE_BAND)
+    fine, coarse = (_smoothed(axes, rows) for rows in PIECE_BAND)
     detail = np.pad(fine - coarse, ((0, 0), (0, max(PIECE_ROWS - axes.shape[1], 0))))
     return (
         sliding_window_view(detail, PIECE_ROWS, axis=1)

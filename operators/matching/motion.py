@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import gaussian_filter1d
 
 from mmsign.operators.features import Features
 from mmsign.operators.matching.time_functions import bounded, has_pressure, standardised
@@ -15,7 +14,7 @@ from mmsign.operators.series import TRACK_RATE_HZ, smooth, stretch
 ENCODER_INPUTS = {"pen": 10, "radar": 5}
 COMPARED_WIDTHS = {"pen": (2, 2, 1, 2, 2, 2), "radar": (1, 1, 1, 1, 1, 1)}
 """Position, velocity, speed, direction (a radar's bearing), acceleration and jerk."""
-OVERALL = 6
+OVERALL = ("duration", "time moving or on paper", "aspect", "sharpness", "roughness", "surges")
 SMOOTHING_ROWS = 1.0
 """Takes out what differs between a coarse tablet and a fine one."""
 LONGEST_PAUSE_ROWS = 20
@@ -25,19 +24,22 @@ REST_ROWS = 4
 
 class Motion(NamedTuple):
     inputs: NDArray[np.float32]
+    """[time, ENCODER_INPUTS], each with unit variance."""
     compared: NDArray[np.float32]
+    """[time, column], in the groups of COMPARED_WIDTHS."""
     pressure: NDArray[np.float32]
     """[time, level or change], or NaN where the device has none."""
     overall: NDArray[np.float64]
-    """Logarithms, the duration first."""
+    """The logarithms of OVERALL."""
 
 
 def motion(features: Features) -> Motion:
+    """With long pauses shortened, so it may have fewer rows than the track."""
     is_pen = features.sensor == "pen"
-    hurried = without_long_pauses(features)
-    track = bounded(hurried)
+    without_pauses = without_long_pauses(features)
+    track = bounded(without_pauses)
     place = track[:, :2] if is_pen else track[:, :1].cumsum(axis=0)
-    place = gaussian_filter1d(place.astype(float), SMOOTHING_ROWS, axis=0, mode="nearest")
+    place = smooth(place, SMOOTHING_ROWS, long_tails=True)
     velocity = np.gradient(place, axis=0)
     velocity /= np.sqrt((velocity**2).sum(axis=1).mean()) + 1e-12
     acceleration = np.gradient(velocity, axis=0)
@@ -53,21 +55,21 @@ def motion(features: Features) -> Motion:
             [standardised(np.hstack([velocity, speed, direction, acceleration, along, across])), 1 - down]
         )
         if has_pressure(track):
-            level = gaussian_filter1d(track[:, PEN_TRACK["pressure"]] * down[:, 0], SMOOTHING_ROWS, mode="nearest")
+            level = smooth(track[:, PEN_TRACK["pressure"]] * down[:, 0], SMOOTHING_ROWS, long_tails=True)
             pressure = standardised(np.c_[level, np.gradient(level)])
     else:
         down = speed > 0.15
         inputs = standardised(np.hstack([velocity, speed, direction, acceleration, along]))
         direction = track[:, 1:]
     compared = standardised(np.hstack([place, velocity, speed, direction, acceleration, jerk]))
-    brisk = np.linalg.norm(acceleration, axis=1)
-    seconds = len(hurried) / TRACK_RATE_HZ
+    acceleration_size = np.linalg.norm(acceleration, axis=1)
+    seconds = len(without_pauses) / TRACK_RATE_HZ
     overall = [
         seconds,
         seconds * down.mean(),
         np.divide(*velocity.std(axis=0) + 1e-4) if is_pen else np.sqrt(speed).mean() ** 2 / speed.mean(),
-        brisk.mean() / speed.mean(),
-        np.linalg.norm(jerk, axis=1).mean() / (brisk.mean() + 1e-9),
+        acceleration_size.mean() / speed.mean(),
+        np.linalg.norm(jerk, axis=1).mean() / (acceleration_size.mean() + 1e-9),
         (np.abs(along) / (speed + 0.3)).sum(),
     ]
     return Motion(inputs.astype(np.float32), compared, pressure, np.log(np.nan_to_num(overall) + 1e-3))

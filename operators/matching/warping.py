@@ -19,23 +19,20 @@ def _fill(first: Floats, second: Floats, rooted: bool, step_cost: float, kept: i
     rows, columns = np.zeros((channels, n + LANES), np.float32), np.zeros((channels, m + LANES), np.float32)
     for channel in range(channels):
         rows[channel, :n], columns[channel, :m] = first[:, channel], second[::-1, channel]
-    width = n + 2 + LANES
-    table = np.empty((kept, width), np.float32)
+    table = np.empty((kept, n + 2 + LANES), np.float32)
     table[:2] = FAR
     table[0, 0] = 0
     aside = splat(step_cost)
     for diagonal in range(n + m - 1):
         low, high = max(diagonal - m + 1, 0), min(diagonal + 1, n)
-        older, old, new = diagonal % kept * width, (diagonal + 1) % kept * width, (diagonal + 2) % kept
+        older, old, new = diagonal % kept, (diagonal + 1) % kept, (diagonal + 2) % kept
         for i in range(low, high, LANES):
             cost = splat(0.0)
             for channel in range(channels):
-                gap = load(rows, channel * (n + LANES) + i) - load(
-                    columns, channel * (m + LANES) + m - 1 - diagonal + i
-                )
+                gap = load(rows, (channel, i)) - load(columns, (channel, m - 1 - diagonal + i))
                 cost += gap * gap
-            best = minimum(minimum(load(table, old + i), load(table, old + i + 1)) + aside, load(table, older + i))
-            store(table, new * width + i + 1, (root(cost) if rooted else cost) + best)
+            best = minimum(minimum(load(table, (old, i)), load(table, (old, i + 1))) + aside, load(table, (older, i)))
+            store(table, (new, i + 1), (root(cost) if rooted else cost) + best)
         table[new, low] = table[new, high + 1] = FAR
     return table
 
@@ -71,16 +68,18 @@ def warp_path(first: Floats, second: Floats, step_cost: float) -> NDArray[np.int
 
 
 @kernel
-def path_gaps(first: Floats, second: Floats, path: NDArray[np.intp], edges: NDArray[np.intp]) -> NDArray[np.float64]:
-    """The mean Euclidean distance along a path, for each run of channels between two edges."""
-    gaps = np.zeros(len(edges) - 1)
+def path_gaps(first: Floats, second: Floats, path: NDArray[np.intp], widths: tuple[int, ...]) -> NDArray[np.float64]:
+    """The mean Euclidean distance along a path, for each of consecutive groups of channels with these widths."""
+    gaps = np.zeros(len(widths))
     for step in range(path.shape[1]):
         one, other = first[path[0, step]], second[path[1, step]]
-        for group in range(len(gaps)):
+        start = 0
+        for group, width in enumerate(widths):
             squared = np.float32(0)
-            for channel in range(edges[group], edges[group + 1]):
+            for channel in range(start, start + width):
                 squared += (one[channel] - other[channel]) ** 2
             gaps[group] += np.sqrt(squared)
+            start += width
     return gaps / path.shape[1]
 
 

@@ -22,14 +22,20 @@ def time_velocity_map(gated: GatedSamples) -> NDArray[np.float32]:
     which makes it the same for every range resolution.
     """
     xp = array_module(gated.samples)
-    frames, channels, bins, loops = gated.samples.shape
-    spectra = gated.samples.reshape(-1, loops) @ _doppler_matrix(gated.profile, xp)
+    frames, channels, bins, _ = gated.samples.shape
+    spectra = doppler_spectra(gated.samples, gated.profile)
     numbers = np.arange(bins)
     inside = (numbers >= gated.windows[:, :1]) & (numbers <= gated.windows[:, 1:])
     weights = (inside * (gated.first_bin + numbers) * (gated.bin_m**2 / channels)).astype(np.float32)
     weights = xp.asarray(np.tile(weights, channels)[:, None])
     rows = to_host(weights @ xp.abs(spectra).reshape(frames, channels * bins, -1))[:, 0]
     return _at_map_rate(rows, gated.profile.frame_period_s)
+
+
+def doppler_spectra(samples: Any, profile: RadarProfile) -> Any:
+    """[..., loop] to [..., velocity], at MAP_VELOCITIES_M_PER_S and without static echoes."""
+    spectra = samples.reshape(-1, profile.loops) @ _doppler_matrix(profile, array_module(samples))
+    return spectra.reshape(*samples.shape[:-1], -1)
 
 
 @lru_cache(maxsize=32)

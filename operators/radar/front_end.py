@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
@@ -16,7 +16,8 @@ from mmsign.formats.signature import MAX_RECORDING_S, GatedSamples
 from mmsign.operators.device import resolve_device, to_host
 from mmsign.operators.radar.doppler import MAP_RATE_HZ, MAP_VELOCITIES_M_PER_S, time_velocity_map
 from mmsign.operators.radar.gate import Gate, GatedBlock, assemble
-from mmsign.operators.radar.range_plan import FARTHEST_HAND_M, RangePlan, range_plan
+from mmsign.operators.radar.range_plan import RangePlan, range_plan
+from mmsign.operators.radar.settings import FrontEndSettings
 from mmsign.operators.radar.track import motion_track, signature_span
 from mmsign.operators.series import TRACK_RATE_HZ
 
@@ -34,6 +35,7 @@ class RadarFeatures:
     """[time, RADAR_TRACK] at 100 Hz."""
     span: slice
     """The rows of `track` that hold the signature."""
+    settings: FrontEndSettings = field(default_factory=FrontEndSettings)
 
     velocities_m_per_s = MAP_VELOCITIES_M_PER_S
 
@@ -60,7 +62,7 @@ class RadarFeatures:
             message = f"{gated.clipped_share:.0%} of the chirps are clipped; lower the receiver gain"
             found.append(PoorSignature("clipped", message))
         if gated.hand_range_m is None:
-            found.append(PoorSignature("no_hand", f"no moving hand is within {FARTHEST_HAND_M} m of the radar"))
+            found.append(PoorSignature("no_hand", f"no moving hand is within {self.settings.reach_m} m of the radar"))
         elif (lasted := self.end_s - self.start_s) < SHORTEST_S:
             found.append(PoorSignature("too_short", f"the hand moved for {lasted:.2f} s, under {SHORTEST_S} s"))
         return found
@@ -69,8 +71,8 @@ class RadarFeatures:
 class FrontEnd:
     """Takes frames as they come, in any grouping, and keeps no more of them than it returns."""
 
-    def __init__(self, profile: RadarProfile, device: str = "cpu") -> None:
-        self.plan = range_plan(profile)
+    def __init__(self, profile: RadarProfile, device: str = "cpu", settings: FrontEndSettings = FrontEndSettings()) -> None:
+        self.plan = range_plan(profile, settings)
         self._device, self._gate = resolve_device(device), Gate(self.plan)
         self.block_frames: int = self._stage().block_frames
 
@@ -79,22 +81,25 @@ class FrontEnd:
         return _range_stage(self.plan, self._device, threading.get_ident())
 
     def push(self, frames: Frames) -> Iterator[GatedBlock]:
+        """Gates [frame, loop, word] frames. `assemble` joins the blocks of one signature."""
         for first in range(0, len(frames), self.block_frames):
             yield self._gate(self._stage()(frames[first : first + self.block_frames]))
 
 
-def extract(capture: Capture | GatedSamples, device: str = "cpu") -> RadarFeatures:
-    gated = capture if isinstance(capture, GatedSamples) else gate_capture(capture, device)
+def extract(capture: Capture | GatedSamples, device: str = "cpu", settings: FrontEndSettings = FrontEndSettings()) -> RadarFeatures:
+    """The whole front end, on `cpu`, `cuda` or `auto`. A capture that cannot be judged still gives its `problems`."""
+    gated = capture if isinstance(capture, GatedSamples) else gate_capture(capture, device, settings)
     time_velocity, track = time_velocity_map(gated), motion_track(gated)
     return RadarFeatures(
-        replace(gated, samples=to_host(gated.samples)), time_velocity, track, signature_span(track[:, 0])
+        replace(gated, samples=to_host(gated.samples)), time_velocity, track, signature_span(track[:, 0]), settings
     )
 
 
-def gate_capture(capture: Capture, device: str = "cpu") -> GatedSamples:
+def gate_capture(capture: Capture, device: str = "cpu", settings: FrontEndSettings = FrontEndSettings()) -> GatedSamples:
+    """Only the range stage and the gate: what a station sends. The samples stay on the device."""
     if (seconds := capture.frames * capture.profile.frame_period_s) > MAX_RECORDING_S:
         raise InputError("too_long", f"the capture lasts {seconds:,.0f} s, over the limit of {MAX_RECORDING_S:.0f} s")
-    front_end = FrontEnd(capture.profile, device)
+    front_end = FrontEnd(capture.profile, device, settings)
     blocks = [block for frames in capture.blocks(front_end.block_frames) for block in front_end.push(frames)]
     return assemble(front_end.plan, blocks)
 

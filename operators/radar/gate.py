@@ -9,12 +9,11 @@ from numpy.typing import NDArray
 
 from mmsign.formats.signature import GatedSamples
 from mmsign.operators.device import array_module
-from mmsign.operators.radar.range_plan import FARTHEST_HAND_M, LOST, RangeBlock, RangePlan
+from mmsign.operators.radar.range_plan import LOST, RangeBlock, RangePlan
 from mmsign.operators.simd import kernel
 
-WINDOW_HALF = 1
-"""Half the paper's L, in bins."""
-CLEAR_OF_TORSO_M = 0.48
+USUAL_HAND_M = 0.3
+"""Where the gate waits for a first hand."""
 FASTER_THAN_TORSO_M_PER_S = 0.045
 """Where a torso may be, only a mover this fast counts as a hand; breathing and sway stay under half of it."""
 VOTES_FOR_A_HAND = 0.25
@@ -41,15 +40,16 @@ class Gate:
     def __init__(self, plan: RangePlan) -> None:
         self._plan = plan
         self._state = np.array(
-            [np.clip(round(0.3 / plan.bin_m), plan.gate_half, plan.bins - 1 - plan.gate_half), 0], np.intp
+            [np.clip(round(USUAL_HAND_M / plan.bin_m), plan.gate_half, plan.bins - 1 - plan.gate_half), 0], np.intp
         )
 
     def __call__(self, block: RangeBlock) -> GatedBlock:
         plan, frames = self._plan, len(block.votes)
         distances_m = np.arange(plan.bins) * plan.bin_m
         fast = np.abs(block.turns) * (plan.profile.max_velocity_m_per_s / np.pi) > FASTER_THAN_TORSO_M_PER_S
-        may_be_hand = (distances_m <= FARTHEST_HAND_M) & (fast | (distances_m <= CLEAR_OF_TORSO_M))
-        centres, seen, windows = _follow(block.votes, may_be_hand, plan.gate_half, self._state)
+        may_be_hand = (distances_m <= plan.settings.reach_m) & (fast | (distances_m <= plan.settings.torso_from_m))
+        slack = plan.gate_half - plan.settings.window_half_bins
+        centres, seen, windows = _follow(block.votes, may_be_hand, plan.gate_half, slack, self._state)
         xp = array_module(block.near)
         samples = xp.empty((frames, plan.profile.channels, 2 * plan.gate_half + 1, plan.profile.loops), np.complex64)
         for run in _runs(centres):
@@ -60,12 +60,15 @@ class Gate:
 
 @kernel
 def _follow(
-    votes: NDArray[np.int16], may_be_hand: NDArray[np.bool_], gate_half: int, state: NDArray[np.intp]
+    votes: NDArray[np.int16], may_be_hand: NDArray[np.bool_], gate_half: int, slack: int, state: NDArray[np.intp]
 ) -> tuple[NDArray[np.intp], NDArray[np.float64], NDArray[np.intp]]:
-    """Each frame's centre, sighting and window. `state` is the gate's centre, and whether a hand has put it there."""
+    """Each frame's centre, sighting and window. The gate moves once the hand is over `slack` bins from its centre.
+
+    `state` is the gate's centre, and whether a hand has put it there.
+    """
     frames, bins = may_be_hand.shape
     centres, seen, windows = np.empty(frames, np.intp), np.full(frames, np.nan), np.empty((frames, 2), np.intp)
-    counts, slack = np.empty(bins, np.intp), gate_half - WINDOW_HALF
+    counts = np.empty(bins, np.intp)
     for frame in range(frames):
         counts[:] = 0
         for vote in votes[frame]:
@@ -107,7 +110,7 @@ def assemble(plan: RangePlan, blocks: Sequence[GatedBlock]) -> GatedSamples:
     if (centres != centres[0]).any():
         samples = _on_one_axis(moving, centres - plan.gate_half - first_bin, last_bin - first_bin + 1)
     windows = np.where(kept[:, None], windows, round(hand_bin or centres[0]))
-    windows = np.clip(windows + np.array([-WINDOW_HALF, WINDOW_HALF]), first_bin, last_bin) - first_bin
+    windows = np.clip(windows + plan.settings.window_half_bins * np.array([-1, 1]), first_bin, last_bin) - first_bin
     return GatedSamples(
         plan.profile,
         samples,

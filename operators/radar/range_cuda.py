@@ -12,7 +12,7 @@ import numpy as np
 
 from mmsign.formats.radar.capture import Frames
 from mmsign.operators.radar import range_plan as rules
-from mmsign.operators.radar.range_plan import SUB_SIGNALS, RangeBlock, RangePlan
+from mmsign.operators.radar.range_plan import RangeBlock, RangePlan
 
 BLOCK_BYTES = 128 << 20
 CHUNK_BYTES = 28 << 20
@@ -30,13 +30,13 @@ def pinned_frames(shape: tuple[int, ...]) -> Frames:
 class CudaRangeStage:
     def __init__(self, plan: RangePlan) -> None:
         self.plan = plan
-        profile = plan.profile
+        profile, self._sub_signals = plan.profile, plan.settings.sub_signals
         self.block_frames = max(BLOCK_BYTES // profile.frame_bytes, 1)
         self._chunk_frames = max(CHUNK_BYTES // profile.frame_bytes, 1)
         module = cupy.RawModule(code=_source(plan))
         self._kernels = {name: module.get_function(name) for name in KERNELS}
         self._offsets, self._weights = cupy.asarray(plan.offsets), cupy.asarray(plan.weights)
-        turns = np.outer(np.arange(plan.bins), np.arange(SUB_SIGNALS)) / plan.fft_size
+        turns = np.outer(np.arange(plan.bins), np.arange(self._sub_signals)) / plan.fft_size
         self._twiddles = cupy.asarray(np.exp(-2j * np.pi * turns).astype(np.complex64))
         self._words = cupy.empty((self.block_frames, profile.loops, profile.loop_words), np.int16)
         self._staging: Frames | None = None
@@ -48,7 +48,7 @@ class CudaRangeStage:
         plan, profile, count = self.plan, self.plan.profile, len(frames)
         loops, channels, bins = profile.loops, profile.channels, plan.bins
         near = cupy.empty((count, channels, bins, loops), np.complex64)
-        subs = cupy.empty((count, loops, channels, bins, SUB_SIGNALS), np.complex64)
+        subs = cupy.empty((count, loops, channels, bins, self._sub_signals), np.complex64)
         votes, clipped = cupy.zeros((count, loops), np.int16), cupy.zeros((count, loops), bool)
         on_host = isinstance(frames, np.ndarray)
         chunk_frames = self._chunk_frames if on_host else count
@@ -58,8 +58,8 @@ class CudaRangeStage:
             if on_host:
                 self._upload(frames, chunk)
             self._transform(words[chunk], subs[chunk], near[chunk], clipped[chunk])
-        statics = cupy.empty((count, channels, bins, SUB_SIGNALS), np.complex64)
-        measures = cupy.empty((count, loops, bins, SUB_SIGNALS + 4), np.float32)
+        statics = cupy.empty((count, channels, bins, self._sub_signals), np.complex64)
+        measures = cupy.empty((count, loops, bins, self._sub_signals + 4), np.float32)
         live, turns = cupy.empty((count, bins), bool), cupy.empty((count, bins), np.float32)
         self._launch("mark_lost", count * (loops * profile.loop_words // rules.ZERO_FILL_WORDS), words, votes)
         self._launch("find_static", statics.size, subs, votes, statics)
@@ -82,10 +82,10 @@ class CudaRangeStage:
         cupy.cuda.get_current_stream().wait_event(self._copies.record())
 
     def _transform(self, words: Any, subs: Any, near: Any, clipped: Any) -> None:
-        rows, length = clipped.size * self.plan.profile.channels, self.plan.fft_size // SUB_SIGNALS
+        rows, length = clipped.size * self.plan.profile.channels, self.plan.fft_size // self._sub_signals
         if rows not in self._transforms:
-            self._transforms[rows] = cupy.cuda.cufft.Plan1d(length, cupy.cuda.cufft.CUFFT_C2C, rows * SUB_SIGNALS)
-        signals = cupy.empty((rows, SUB_SIGNALS, length), np.complex64)
+            self._transforms[rows] = cupy.cuda.cufft.Plan1d(length, cupy.cuda.cufft.CUFFT_C2C, rows * self._sub_signals)
+        signals = cupy.empty((rows, self._sub_signals, length), np.complex64)
         self._launch("deal", rows * length, words, self._offsets, self._weights, signals, clipped)
         self._transforms[rows].fft(signals, signals, cupy.cuda.cufft.CUFFT_FORWARD)
         self._launch("prune", rows * self.plan.bins, signals, self._twiddles, subs, near)
@@ -112,11 +112,10 @@ def _source(plan: RangePlan) -> str:
         "FIRST_PEAK_BIN": plan.first_peak_bin,
         "LEAST_COHERENCE": plan.least_coherence,
         "CLIPPED_SQUARED": plan.clipped_squared,
-        "SUBS": SUB_SIGNALS,
+        "SUBS": plan.settings.sub_signals,
     }
     shared = ("LOST", "NO_PEAK", "MOVING_OVER_STATIC", "PEAK_OVER_STRONGEST", "ZERO_FILL_WORDS")
     constants |= {name: getattr(rules, name) for name in shared}
-    defines = "".join(
-        f"#define {name} ({value}{'f' * isinstance(value, float)})\n" for name, value in constants.items()
-    )
+    literals = {name: f"{value}f" if isinstance(value, float) else str(value) for name, value in constants.items()}
+    defines = "".join(f"#define {name} ({literal})\n" for name, literal in literals.items())
     return defines + Path(__file__).with_suffix(".cu").read_text()

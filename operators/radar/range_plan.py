@@ -10,11 +10,10 @@ from numpy.typing import NDArray
 
 from mmsign.formats.radar.profile import RadarProfile
 from mmsign.formats.signature import MAX_RANGE_BINS
+from mmsign.operators.radar.settings import FrontEndSettings
 
-SUB_SIGNALS = 4
-"""The paper's M."""
-NEAREST_HAND_M, FARTHEST_HAND_M = 0.08, 0.8
-GATE_HALF_M = 0.09
+GATE_HALF_M, MOST_GATE_HALF_BINS = 0.09, 3
+"""How much is kept on either side of the hand."""
 PEAK_OVER_STRONGEST = 3e-3
 """A first peak is within 25 dB of the chirp's strongest near mover; the Hann window's side lobes are not."""
 MOVING_OVER_STATIC = 1e-4
@@ -27,6 +26,7 @@ LOST, NO_PEAK = -2, -1
 @dataclass(frozen=True, eq=False)
 class RangePlan:
     profile: RadarProfile
+    settings: FrontEndSettings
     fft_size: int
     bin_m: float
     bins: int
@@ -59,11 +59,12 @@ class RangeBlock(NamedTuple):
 
 
 @lru_cache(maxsize=32)
-def range_plan(profile: RadarProfile) -> RangePlan:
+def range_plan(profile: RadarProfile, settings: FrontEndSettings = FrontEndSettings()) -> RangePlan:
     samples = profile.samples
-    fft_size = -(-samples // 32) * 32
+    multiple = 8 * max(settings.sub_signals, 4)  # Each sub-signal takes whole radix-8 passes.
+    fft_size = -(-samples // multiple) * multiple
     bin_m = profile.range_resolution_m * samples / fft_size
-    gate_half = min(max(round(GATE_HALF_M / bin_m), 1), 3)
+    gate_half = max(min(round(GATE_HALF_M / bin_m), MOST_GATE_HALF_BINS), settings.window_half_bins, 1)
     found = profile.word_offsets()
     if profile.slope_hz_per_s < 0:  # A falling ramp read backwards is a rising one.
         found = found[..., ::-1]
@@ -74,12 +75,13 @@ def range_plan(profile: RadarProfile) -> RangePlan:
     weights[: len(found), :samples] = window / window.sum() * (1 if profile.is_complex else 2)
     return RangePlan(
         profile,
+        settings,
         fft_size,
         bin_m,
         bins=min(
-            max(int(FARTHEST_HAND_M / bin_m) + gate_half + 2, 2 * gate_half + 2), fft_size // 2 + 8, MAX_RANGE_BINS
+            max(int(settings.reach_m / bin_m) + gate_half + 2, 2 * gate_half + 2), fft_size // 2 + 8, MAX_RANGE_BINS
         ),
-        first_peak_bin=max(math.ceil(NEAREST_HAND_M / bin_m), 1),
+        first_peak_bin=max(math.ceil(settings.nearest_m / bin_m), 1),
         gate_half=gate_half,
         offsets=offsets,
         weights=weights,

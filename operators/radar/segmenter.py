@@ -62,7 +62,7 @@ class Segmenter:
         self._blocks, self._moving, self.first_kept = [], [], first + len(blocks)
         if len(moving) < self._least:
             return None
-        fault = "the hand was already moving when the recording began" * (first + moving[0] == 0)
+        fault = "the hand was already moving when the recording began" if first + moving[0] == 0 else ""
         # Lost frames look like rest, so they must not be what ends a signature.
         if sum(block.lost.mean() for block in blocks[moving[-1] :]) > self._margin:
             fault = "packets were lost where the signature seemed to end"

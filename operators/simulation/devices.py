@@ -10,9 +10,10 @@ from mmsign.formats.radar.profile import RadarProfile
 from mmsign.formats.radar.settings import read_profile
 from mmsign.formats.recording import Recording
 from mmsign.formats.signature import Sensor
-from mmsign.operators.features import RECIPE, Features, derive
+from mmsign.operators.features import Features, Recipe, derive
 from mmsign.operators.simulation.scene import Scene, simulate
-from mmsign.operators.simulation.signers import Generated, Tablet, generated_set
+from mmsign.operators.simulation.signers import Generated, generated_set
+from mmsign.operators.simulation.tablet import Tablet
 
 COHORT_SEED = 900
 
@@ -42,7 +43,8 @@ def varied_recording(signature: Generated, sensor: Sensor) -> Recording:
     return simulate(trace, profile, scene, seed).capture
 
 
-def usable_features(signature: Generated, sensor: Sensor, recipe: str = RECIPE) -> Features | None:
+def usable_features(signature: Generated, sensor: Sensor, recipe: Recipe | None = None) -> Features | None:
+    """None where the recording would get "sign again"."""
     try:
         return derive(varied_recording(signature, sensor), recipe=recipe)[1]
     except PoorSignature:

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from mmsign.formats.errors import InputError
 from mmsign.formats.signature import Sensor
-from mmsign.models.evaluation.thresholds import chosen_rate
 from mmsign.models.evaluation.trials import group_by_signer
 from mmsign.models.model import Model, installed_model
-from mmsign.models.training.fitting import can_set_threshold, fit, split_signers
+from mmsign.models.training.fitting import fit_plan
+from mmsign.models.training.plan import TrainingPlan
 from mmsign.models.training.settings import Training
 from mmsign.pipelines.runtime.jobs import ProgressCallback, silent
 from mmsign.serving.schemas import Caller
@@ -29,17 +29,11 @@ def adapt_tenant(
             if error.code != "unknown_signer":
                 raise
         progress("reading", number, len(listed))
-    training = Training(start.verifier.method, steps)
-    split = split_signers((labels for labels, _ in rows), training.seed)
-    if not can_set_threshold(split, chosen_rate(None, start), start):
+    training = Training(type(start.verifier), steps)
+    plan = TrainingPlan.make((labels for labels, _ in rows), sensor, training, start)
+    if not plan.can_set_threshold:
         # The result is served at once, and nothing could show that new weights let no more forgers through.
-        training = replace(training, steps=0)
-    model = fit(
-        group_by_signer(rows),
-        sensor,
-        training,
-        start,
-        stepped=lambda step: progress("training", step, training.total_steps),
-    )
+        plan = replace(plan, training=replace(plan.training, steps=0))
+    model = fit_plan(plan, group_by_signer(rows), on_step=lambda step: progress("training", step, training.total_steps))
     tenants.publish(store, caller, model)
     return model

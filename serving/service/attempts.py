@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from mmsign.formats.errors import InputError
 from mmsign.formats.recording import Recording
 from mmsign.formats.signature import Signature
-from mmsign.operators.features import Features, derive
+from mmsign.operators.features import Features, Recipe, derive
 from mmsign.operators.matching.fingerprint import Fingerprint
 
 
@@ -26,8 +26,8 @@ class Attempt:
             raise type(error)(error.code, f"{name}: {error}") from None
         return Attempt(name, signature, features, Fingerprint(features))
 
-    def features_under(self, recipe: str) -> Features:
-        return self.features if recipe == self.features.recipe else derive(self.signature, recipe=recipe)[1]
+    def features_under(self, recipe: Recipe) -> Features:
+        return self.features if recipe.is_met_by(self.features) else derive(self.signature, recipe=recipe)[1]
 
 
 def retry_marks(caller: str, key: str | None, action: str, attempts: Sequence[Attempt]) -> tuple[str, str] | None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mmsign.models.model import installed_model
-from mmsign.models.verifiers.aligned import ENCODED, AlignedVerifier
+from mmsign.models.verifiers.aligned import AlignedVerifier
 from mmsign.operators.features import Features
 from mmsign.operators.matching.motion import without_long_pauses
 from mmsign.operators.matching.time_functions import bounded
@@ -21,10 +21,10 @@ def drawing(questioned: Features, references: Sequence[Features]) -> Drawing:
     """The installed model aligns them, whichever model gave the verdict."""
     verifier = AlignedVerifier(questioned.sensor, installed_model(questioned.sensor).verifier.weights)
     asked = verifier.prepare(questioned)
-    nearest = np.full(len(asked) - 1, UNLIKE)
+    nearest = np.full(len(asked.encoded), UNLIKE)
     for reference in map(verifier.prepare, references[:MOST_DRAWN]):
         theirs, ours = verifier.align(reference, asked)
-        gaps = np.linalg.norm(reference[1 + theirs, :ENCODED] - asked[1 + ours, :ENCODED], axis=1)
+        gaps = np.linalg.norm(reference.encoded[theirs] - asked.encoded[ours], axis=1)
         nearest = np.minimum(nearest, smooth(np.bincount(ours, gaps) / np.bincount(ours), 3.0))
     return Drawing(
         sensor=questioned.sensor,

@@ -6,7 +6,7 @@ from sqlalchemy import func, select
 
 from mmsign.formats.signature import Sensor
 from mmsign.formats.stores.dataset import Labels, normal_name
-from mmsign.operators.features import Features, derive
+from mmsign.operators.features import Features, Recipe, derive
 from mmsign.serving.schemas import Caller, Signer, SignerRow
 from mmsign.serving.store.signer_record import SignerRecord
 from mmsign.serving.store.store import Store, checked_name, record
@@ -63,7 +63,7 @@ def lift_delay(store: Store, caller: Caller, name: str) -> Signer:
     return describe_signer(store, caller.tenant, name)
 
 
-def enrolled(store: Store, tenant: str, name: str, sensor: Sensor, recipe: str) -> Iterator[tuple[Labels, Features]]:
+def enrolled(store: Store, tenant: str, name: str, sensor: Sensor, recipe: Recipe) -> Iterator[tuple[Labels, Features]]:
     """A signer's enrolled signatures, as a data set's rows."""
     with store.database.reading() as connection:
         signer_record = SignerRecord(store, connection, tenant, name)

@@ -15,7 +15,7 @@ from mmsign.formats.errors import InputError
 from mmsign.formats.signature import Sensor
 from mmsign.models.model import Model, Template, installed_model
 from mmsign.models.policy import DRIFTED_REFERENCES
-from mmsign.operators.features import RECIPE, Features, derive
+from mmsign.operators.features import Features, Recipe, derive
 from mmsign.serving.service.tenants import published_model
 from mmsign.serving.store.signer_record import SignerRecord
 from mmsign.serving.store.store import Store
@@ -51,7 +51,7 @@ class Templates:
         publication = getattr(signer, f"{sensor}_model")
         return self._load_model(publication) if publication else installed_model(sensor)
 
-    def enrolled(self, signer: Any, sensor: Sensor, recipe: str = RECIPE) -> Enrolled:
+    def enrolled(self, signer: Any, sensor: Sensor, recipe: Recipe | None = None) -> Enrolled:
         with self._store.database.reading() as connection:
             signer_record = SignerRecord(self._store, connection, signer.tenant, signer.name)
             held = signer_record.references(sensor)

@@ -18,7 +18,8 @@ from mmsign.formats.stores.dataset import write_manifest
 from mmsign.operators import derive
 from mmsign.operators.simulation.devices import short_chirps
 from mmsign.operators.simulation.scene import Scene, simulate
-from mmsign.operators.simulation.signers import Generated, Tablet
+from mmsign.operators.simulation.signers import Generated
+from mmsign.operators.simulation.tablet import Tablet
 
 RADAR = replace(short_chirps(64), rx_mask=3)
 STEPS = {"aligned": 16, "dtw": 0, "maml": 400, "triplet": 200}

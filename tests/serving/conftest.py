@@ -6,6 +6,6 @@ from mmsign.serving.service.service import VerificationService
 
 
 @pytest.fixture
-def desk(store):
-    enrol(desk := VerificationService(store), *map(pen, range(5)))
-    return desk
+def service(store):
+    enrol(service := VerificationService(store), *map(pen, range(5)))
+    return service

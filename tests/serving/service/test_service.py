@@ -91,7 +91,7 @@ def test_an_acknowledged_enrolment_outlives_a_kill(store):
 import os, pathlib, support
 from mmsign.serving.service import access
 from mmsign.serving.service import attempts
-from mmsign.serving.service import service as desk
+from mmsign.serving.service import service
 from mmsign.serving.store import store
 place = store.StoreConfig(pathlib.Path({str(store.config.home)!r}), {store.config.database_url!r})
 offered = [(attempts.Attempt.of("", support.pen(0)), "genuine")]

@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PACKAGES := formats operators models pipelines serving cli
+PACKAGES := formats operators models pipelines serving cli examples
 
 .PHONY: install demo test test-cluster lint bench weights
 

@@ -20,8 +20,8 @@ from mmsign.operators import extract
 from mmsign.operators.device import resolve_device
 from mmsign.pipelines.features import build_features
 from mmsign.pipelines.ingest import ingest
-from mmsign.pipelines.runtime.cluster import cores, ray_running
-from mmsign.pipelines.runtime.jobs import WORKERS_A_GPU, quiet_ray_data
+from mmsign.pipelines.runtime.cluster import cores, quiet_ray_data, ray_running
+from mmsign.pipelines.runtime.jobs import WORKERS_A_GPU
 
 CAPTURE_GB = 80 * REFERENCE.frame_bytes / 1e9
 

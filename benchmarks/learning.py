@@ -27,10 +27,9 @@ def meta_gradient(signers, device, tasks):
     learner = MamlLearner(Training("maml", tasks=tasks), "pen", {0: signers}, torch.device(device))
 
     def looped():
-        rows, shares, choices = map(learner.tensor, learner.draw(0))
-        for canvases, own in zip(augment(learner.canvases[rows], choices), shares):
-            loss = task_loss(learner.weights, canvases, own, "second-order")
-            torch.autograd.grad(loss, list(learner.weights.values()))
+        rows, signed_weights, choices = map(learner.tensor, learner.draw(0))
+        for canvases, own in zip(augment(learner.canvases[rows], choices), signed_weights):
+            loss, _ = learner.differentiated(task_loss(learner.module, canvases, own, "second-order"))
         return loss.item()
 
     ours, theirs = median(lambda: learner.gradient(0)[0].item(), 11), median(looped, 3)

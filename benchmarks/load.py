@@ -15,6 +15,7 @@ from sqlalchemy import func, select
 from benchmarks.inputs import pen
 from benchmarks.service import encoded, running
 from benchmarks.timing import heading, ms, row
+from mmsign.formats import MmsignError
 from mmsign.models.model import installed_model
 from mmsign.serving.client import Client
 from mmsign.serving.service import access
@@ -74,7 +75,7 @@ def run(_scratch):
             asked, signer = time.perf_counter(), turn * 21 % signers
             try:
                 verdict = clients[signer % STATIONS].verify(f"s{signer}", traces[turn])
-            except ValueError as error:
+            except MmsignError as error:
                 return time.perf_counter() - asked, f"error {error.code}"
             return time.perf_counter() - asked, "right" if verdict.accepted == expected[turn] else "wrong"
 

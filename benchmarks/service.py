@@ -2,7 +2,6 @@
 
 import http.client
 import json
-import socket
 import time
 from contextlib import contextmanager
 
@@ -18,15 +17,14 @@ from mmsign.formats.signature import signature_bytes
 from mmsign.operators import derive
 from mmsign.operators.simulation.scene import Scene, simulate
 from mmsign.serving.client import Client
-from mmsign.serving.server import Listening, serving
+from mmsign.serving.server import Listening, free_port, serving
 from mmsign.serving.service import access, signers
 from mmsign.serving.store.store import Store
 
 
 @contextmanager
 def running(**options):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        listening = Listening(port=probe.getsockname()[1])
+    listening = Listening(port=free_port())
     with serving(listening, (store := Store()).config, **options):
         yield store, listening
 

@@ -10,7 +10,7 @@ import typer
 from typer import Argument, Option
 
 from mmsign.cli.display import print_fields, print_table, progress_bars
-from mmsign.cli.options import Tenant
+from mmsign.cli.options import OwnMethods, Tenant
 
 if TYPE_CHECKING:
     from mmsign.serving.schemas import Caller
@@ -48,10 +48,9 @@ def open_store(tenant: str, *, may_be_new: bool = False) -> tuple["Store", "Call
 @contextmanager
 def announcing_new_tenant(opened: "Store", tenant: str) -> Iterator[None]:
     """Says so if the tenant comes to be meanwhile, as its name or MMSIGN_HOME may have been mistyped."""
-    from mmsign.formats.stores.dataset import DEFAULT_TENANT
     from mmsign.serving.service.tenants import tenant_exists
 
-    is_new = tenant != DEFAULT_TENANT and not tenant_exists(opened, tenant)
+    is_new = not tenant_exists(opened, tenant)
     yield
     if is_new:
         print(f"mmsign: made the new tenant {tenant} in {opened.config}", file=sys.stderr)
@@ -137,7 +136,7 @@ def lift_delay(signer: str, tenant: Tenant = "default") -> None:
 
 
 @models.command()
-def publish(model: Path, tenant: Tenant = "default") -> None:
+def publish(model: Path, tenant: Tenant = "default", method: OwnMethods = None) -> None:
     """Serve a model to a tenant. Nobody signs again."""
     from mmsign.models.model import load_model
     from mmsign.serving.service import tenants

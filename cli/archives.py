@@ -3,13 +3,13 @@
 from collections import Counter
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
 
 from mmsign.cli.display import finish, progress_bars
-from mmsign.cli.options import Address, Config, Device, Layout, Tenant
+from mmsign.cli.options import OWN_METHOD, Address, Config, Device, Layout, Tenant
 
 app = typer.Typer()
 Day = Annotated[datetime | None, Option(formats=["%Y-%m-%d"], help="This day is included.")]
@@ -92,15 +92,39 @@ def features(
     signer: Annotated[str | None, Option(help="Only this signer.")] = None,
     since: Day = None,
     until: Day = None,
+    operator: Annotated[
+        list[str] | None, Option(help=f"Add the column of a feature operator of your own: {OWN_METHOD}.")
+    ] = None,
+    method: Annotated[list[str] | None, Option(help="Add the columns that this method needs.")] = None,
+    reach: Annotated[float | None, Option(help="The farthest that the hand may be, in metres. Default: 0.8.")] = None,
+    window: Annotated[int | None, Option(help="Range bins on either side of the hand in the map. Default: 1.")] = None,
+    sub_signals: Annotated[int | None, Option(help="That vote for the hand's range bin. Default: 4.")] = None,
     address: Address = None,
 ) -> None:
-    """Derive the features that an archive still lacks."""
+    """Derive the features that an archive still lacks. A store keeps the front end's settings that it began with."""
     from mmsign.formats.stores.records import Selection
+    from mmsign.models.methods import find_method
+    from mmsign.operators.features import find_operator
+    from mmsign.operators.radar.settings import FrontEndSettings
     from mmsign.pipelines.features import build_features
 
+    own = [*map(find_operator, operator or ()), *(one for name in method or () for one in find_method(name).operators)]
+    operators = {type(one): one for one in own}
+    given: dict[str, Any] = {"reach_m": reach, "window_half_bins": window, "sub_signals": sub_signals}
+    changed = {name: value for name, value in given.items() if value is not None}
+    front_end = FrontEndSettings(**changed) if changed else None
     selection = Selection(tenant, signer, *(day.date().isoformat() if day else "" for day in (since, until)))
     with progress_bars() as progress:
-        outcome = build_features(archive, out, device=device, selection=selection, address=address, progress=progress)
+        outcome = build_features(
+            archive,
+            out,
+            device=device,
+            selection=selection,
+            operators=operators.values(),
+            front_end=front_end,
+            address=address,
+            progress=progress,
+        )
     finish(outcome, "derived")
 
 

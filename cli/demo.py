@@ -1,6 +1,5 @@
 """The whole job once, on generated signers."""
 
-import socket
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,7 +9,7 @@ import typer
 from mmsign.cli.display import print_table, progress_bars
 
 if TYPE_CHECKING:
-    from mmsign.pipelines.runtime.jobs import ProgressCallback
+    from mmsign.pipelines.runtime.progress import ProgressCallback
 
 app = typer.Typer()
 SEED = 3
@@ -54,7 +53,7 @@ def _run(scratch: Path, out: Path, signers: int, steps: int, progress: "Progress
 
     # Short chirps keep the files small, and the noise is lowered by what they no longer average away.
     recorder = simulate.Recorder(profile=short_chirps(64), scene=Scene(noise_db=-15, crowd=0))
-    listening = server.Listening(port=_free_port())
+    listening = server.Listening(port=server.free_port())
     state = store.Store(store.StoreConfig(scratch / "home"))
     simulate.simulate_files(
         simulate.motions(generated_set(signers, 10, 6, 2, SEED)), scratch / "raw", recorder, progress
@@ -92,7 +91,9 @@ def _run(scratch: Path, out: Path, signers: int, steps: int, progress: "Progress
             for tenant, key in keys.items():
                 with client.Client(listening.url, key) as service:
                     service.enrol(
-                        "new signer", *references["genuine"], forgeries=references["skilled"] * (tenant == "MAML")
+                        "new signer",
+                        *references["genuine"],
+                        forgeries=references["skilled"] if tenant == "MAML" else (),
                     )
                     for name, (signature, _) in [*asked.items(), ("the first, replayed", asked["genuine"])]:
                         verdict = service.verify("new signer", signature)
@@ -106,8 +107,3 @@ def _run(scratch: Path, out: Path, signers: int, steps: int, progress: "Progress
     ]
     plots.plot_verdicts(out / "maps.png", [("a reference", signed("genuine", 0)[1]), shown[0], *shown[2:]])
     return rows
-
-
-def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]

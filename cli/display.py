@@ -59,16 +59,20 @@ def print_table(header: Sequence[str], rows: Iterable[Iterable[object]]) -> None
 
 def print_fields(fields: dict[str, Any]) -> None:
     for name, value in fields.items():
-        if value != []:
+        if value not in ([], {}):
             print(f"{name:<34}{_text(value)}")
 
 
 def finish(outcome: "Outcome", verb: str) -> None:
-    parts = [f"{outcome.done:,} {verb}"] + [f"{outcome.already:,} already there"] * bool(outcome.already)
-    parts += [f"{outcome.replaced:,} replaced under corrected labels or settings"] * bool(outcome.replaced)
-    parts += [f"{outcome.erased:,} left out as erased"] * bool(outcome.erased)
-    parts += [f"{outcome.poor:,} without a usable signature"] * bool(outcome.poor)
-    print(", ".join(parts + [f"{len(outcome.set_aside):,} set aside"] * bool(outcome.set_aside)))
+    counts = {
+        "already there": outcome.already,
+        "given new columns": outcome.extended,
+        "replaced under corrected labels or settings": outcome.replaced,
+        "left out as erased": outcome.erased,
+        "without a usable signature": outcome.poor,
+        "set aside": len(outcome.set_aside),
+    }
+    print(", ".join([f"{outcome.done:,} {verb}", *(f"{count:,} {what}" for what, count in counts.items() if count)]))
     for fault in outcome.set_aside[:LISTED]:
         print(f"set aside: {_text(fault.name)}: {_text(fault.reason)} [{fault.code}]", file=sys.stderr)
     if outcome.set_aside:
@@ -76,6 +80,8 @@ def finish(outcome: "Outcome", verb: str) -> None:
 
 
 def _text(value: object) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{name} {_text(one)}" for name, one in value.items() if one not in (None, []))
     if isinstance(value, list):
         return "; ".join(map(_text, value))
     text = "-" if value is None else f"{value:.5g}" if isinstance(value, float) else str(value)

@@ -1,5 +1,6 @@
 """Commands that make models."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -8,7 +9,8 @@ from typer import Argument, Option
 
 from mmsign.cli.administration import open_store
 from mmsign.cli.display import print_table, progress_bars
-from mmsign.cli.options import Address, Device, Features, ModelName, Rate, Tenant, WhichSensor
+from mmsign.cli.options import METHODS, Address, Device, Features, ModelName, OwnMethods, Rate, Tenant, WhichSensor
+from mmsign.models.methods import DEFAULT_METHOD
 
 if TYPE_CHECKING:
     from mmsign.models.model import Model
@@ -21,8 +23,12 @@ Steps = Annotated[int | None, Option(help="Each method has its own default.")]
 def train(
     features: Features,
     model: Annotated[Path, Argument(help="The model file to write.")],
-    method: Annotated[Literal["aligned", "maml", "triplet", "dtw"], Option()] = "aligned",
+    method: Annotated[str, Option(help=f"One of {METHODS}.")] = DEFAULT_METHOD,
     steps: Steps = None,
+    learning_rate: Annotated[float | None, Option(help="At its peak. Each method has its own default.")] = None,
+    size: Annotated[
+        list[str] | None, Option(metavar="NAME=N", help="A size of the network, such as width=64. Repeat for several.")
+    ] = None,
     start: Annotated[Path | None, Option(help="A model to go on from.")] = None,
     variant: Annotated[
         str, Option(help="Of MAML: second-order, first-order, multi-step or transfer.")
@@ -55,7 +61,19 @@ def train(
     if model.is_dir():
         raise typer.BadParameter(f"{model} is a folder; a model is one file")
     kinds = tuple(augment.replace("none", "").replace(",", " ").split())
-    training = Training(method, steps, seed, False, false_accept_rate, variant, kinds, random_tasks, tasks)
+    training = Training(
+        method,
+        steps,
+        seed,
+        false_accept_rate=false_accept_rate,
+        variant=variant,
+        augmentations=kinds,
+        random_tasks=random_tasks,
+        tasks=tasks,
+        learning_rate=learning_rate,
+        sizes=tuple(map(_size, size or ())),
+    )
+    logs = model.with_name(f"{model.stem}-logs")
     samples, before = Samples(features, sensor), load_model(start) if start else None
     make_folder(model.parent)
     with progress_bars() as progress:
@@ -67,13 +85,21 @@ def train(
             workers=workers,
             device=device,
             address=address,
+            logs=logs,
             progress=progress,
         )
     trained.save(model)
     if curve := trained.training["curve"]:
         plot_curve(picture := model.with_name(f"{model.stem}-curves.png"), curve)
-        print(f"curves: {picture}")
+        print(f"curves: {picture}, and for TensorBoard: {logs}")
     print_calibration(trained)
+
+
+def _size(given: str) -> tuple[str, int]:
+    name, _, value = given.partition("=")
+    if not value.strip().isdecimal():
+        raise typer.BadParameter(f"a size is NAME=N, such as width=64, not {given!r}")
+    return name.strip(), int(value)
 
 
 @app.command()
@@ -84,6 +110,7 @@ def calibrate(
     false_accept_rate: Rate = None,
     publish: Annotated[str | None, Option(metavar="TENANT", help="Serve the result to this tenant.")] = None,
     sensor: WhichSensor = None,
+    method: OwnMethods = None,
 ) -> None:
     """Refit a model's threshold on a site's own signers. Without OUT or --publish, only show it.
 
@@ -102,6 +129,7 @@ def calibrate(
         opened, caller = open_store(publish, may_be_new=True)
         if model is None:
             start = tenants.served_model(opened, caller.tenant, samples.sensor) or start
+    start = replace(start, recipe=samples.as_gated_here(start.recipe))
     refitted = recalibrated(start, samples.signers(recipe=start.recipe), false_accept_rate)
     print_calibration(refitted)
     if out:
@@ -115,6 +143,7 @@ def adapt(
     tenant: Tenant = "default",
     sensor: Annotated[Literal["pen", "radar"], Option()] = "pen",
     steps: Steps = None,
+    method: OwnMethods = None,
 ) -> None:
     """Adapt a tenant's model to its enrolled signers, and publish it."""
     from mmsign.serving.service.adaptation import adapt_tenant

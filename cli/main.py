@@ -28,6 +28,7 @@ def main() -> None:
     # The matrices here are small, and waking threads for them costs more than it saves.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    sys.path.append(os.getcwd())  # So that `--method module:Class` finds a module in the working folder.
     logging.getLogger("mmsign").handlers = [Notices()]
     try:
         app()

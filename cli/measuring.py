@@ -8,10 +8,23 @@ import typer
 from typer import Argument, Option
 
 from mmsign.cli.display import print_table, progress_bars
-from mmsign.cli.options import Address, Config, Device, Features, Json, ModelName, WhichSensor
+from mmsign.cli.options import (
+    INSTALLED,
+    METHODS,
+    Address,
+    Config,
+    Device,
+    Features,
+    Json,
+    ModelName,
+    OwnMethods,
+    WhichSensor,
+)
+from mmsign.models.methods import INSTALLED_METHODS
 
 if TYPE_CHECKING:
     from mmsign.formats.stores.dataset import Labels
+    from mmsign.operators.features import Recipe
 
 app = typer.Typer()
 
@@ -22,6 +35,7 @@ def score(
     out: Annotated[Path, Option(help="The same rows with `score`, `accepted` and `error`.")],
     model: ModelName = None,
     config: Config = None,
+    method: OwnMethods = None,
 ) -> None:
     """Score many comparisons, storing nothing."""
     from mmsign.models.model import ModelChoice
@@ -35,10 +49,8 @@ def score(
 @app.command()
 def evaluate(
     features: Features,
-    method: Annotated[
-        list[str] | None, Option(help="Train in each fold: aligned, maml, triplet or dtw. Repeat to compare.")
-    ] = None,
-    model: Annotated[list[str] | None, Option(help="A finished model's file, or as installed: aligned or dtw.")] = None,
+    method: Annotated[list[str] | None, Option(help=f"Train in each fold: {METHODS}. Repeat to compare.")] = None,
+    model: Annotated[list[str] | None, Option(help=f"A finished model's file, or as installed: {INSTALLED}.")] = None,
     out: Annotated[Path, Option(help="The folder for report.html and report.json.")] = Path("mmsign-report"),
     references: Annotated[list[int] | None, Option(min=1, help="Repeat for several. Default: 1, 3, 5 and 10.")] = None,
     draws: Annotated[int, Option(min=0, help="Random draws of references, beside the first ones.")] = 10,
@@ -60,11 +72,13 @@ def evaluate(
     from mmsign.pipelines.reports.html import write_report
     from mmsign.pipelines.samples import Samples
 
+    # First, since naming a method of one's own is also what lets its model files open.
+    trainings = [Training(name, steps) for name in method or []]
     samples, sources = Samples(features, sensor), {}
-    for name in model or ([] if method else ["aligned", "dtw"]):
+    for name in model or ([] if method else INSTALLED_METHODS):
         choice = ModelChoice(name)
         sources[name if choice.loaded else f"{name}, as installed"] = choice(samples.sensor)
-    candidates = evaluation.candidates_of({**sources, **{name: Training(name, steps) for name in method or []}})
+    candidates = evaluation.candidates_of({**sources, **{one.verifier_class.method: one for one in trainings}})
     protocol = Protocol(tuple(sorted(set(references or Protocol().references))), draws)
     extra = Samples(train_on, samples.sensor) if train_on else None
     with progress_bars() as progress:
@@ -80,7 +94,8 @@ def evaluate(
 
 
 def print_figures(figures: dict[str, Any]) -> None:
-    print(f"{figures['signers']} signers, {'simulated ' * figures['simulated']}{figures['sensor']}; rates in percent")
+    sensor = f"simulated {figures['sensor']}" if figures["simulated"] else figures["sensor"]
+    print(f"{figures['signers']} signers, {sensor}; rates in percent")
     rates = ("eer", "false_accepts", "false_rejects")
     rows = [
         (name, f"{row['chosen']} {row['references']}", row["forgery"], *(f"{100 * row[rate]:.2f}" for rate in rates))
@@ -96,18 +111,19 @@ def check(
     out: Annotated[Path | None, Option(help="Also write the findings as CSV.")] = None,
     model: ModelName = None,
     sensor: WhichSensor = None,
+    method: OwnMethods = None,
 ) -> None:
     """List a data set's duplicates, likely mislabels and inconsistent signatures."""
     from mmsign.formats.tables import write_table
     from mmsign.models.model import ModelChoice
-    from mmsign.operators.features import RECIPE
+    from mmsign.operators.features import Recipe
     from mmsign.pipelines.check import Finding, check_signers
     from mmsign.pipelines.samples import Samples
 
     samples = Samples(features, sensor)
     chosen = ModelChoice(model)(samples.sensor)
     with progress_bars() as progress:
-        for_model = [] if chosen.recipe == RECIPE else samples.signers(recipe=chosen.recipe)
+        for_model = [] if chosen.recipe == Recipe() else samples.signers(recipe=chosen.recipe)
         findings = check_signers(signers := samples.signers(), chosen, progress, for_model)
     if findings:
         print_table(Finding._fields, findings)
@@ -127,6 +143,7 @@ def rescore(
         bool, Option("--enrolled", help="Take references from the signer store where it has them.")
     ] = False,
     sensor: WhichSensor = None,
+    method: OwnMethods = None,
 ) -> None:
     """Score an archive's features under a new model, and list the verdicts that change."""
     from mmsign.formats.errors import InputError
@@ -139,7 +156,7 @@ def rescore(
 
     samples, store = Samples(features, sensor), Store(create=False) if enrolled else None
 
-    def from_store(labels: "Labels", recipe: str) -> list[Any]:
+    def from_store(labels: "Labels", recipe: "Recipe") -> list[Any]:
         try:
             rows = signers.enrolled(store, *labels.identity, samples.sensor, recipe) if store else []
             return [features for kept, features in rows if kept.label == "genuine"]

@@ -5,6 +5,12 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from mmsign.models.methods import BUILT_IN, INSTALLED_METHODS
+
+OWN_METHOD = "an entry point's name, or package.module:Class"
+METHODS = f"{', '.join(BUILT_IN)}, or one of your own: {OWN_METHOD}"
+INSTALLED = " or ".join(INSTALLED_METHODS)
+
 Address = Annotated[str | None, Option(envvar="RAY_ADDRESS", help="A Ray cluster to join. Else a private Ray starts.")]
 Device = Annotated[Literal["auto", "cpu", "cuda"], Option(help="Where to compute.")]
 Config = Annotated[
@@ -13,7 +19,9 @@ Config = Annotated[
 Layout = Annotated[str, Option(help="Overrides: two-lane or four-lane, plain or reordered, i-first or q-first.")]
 Features = Annotated[str, Argument(help="A feature store: a folder or an s3:// URL.")]
 WhichSensor = Annotated[Literal["pen", "radar"] | None, Option(help="Needed where both sensors' signatures are held.")]
-ModelName = Annotated[str | None, Option(help="A model file, or an installed method: aligned (the default) or dtw.")]
+ModelName = Annotated[
+    str | None, Option(help=f"A model file, or an installed method: {INSTALLED}. Default: the first.")
+]
 Tenant = Annotated[str, Option(envvar="MMSIGN_TENANT", help="The tenant, on the local store.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Url = Annotated[str | None, Option(envvar="MMSIGN_URL", help="A service to use, in place of the local store.")]
@@ -24,4 +32,19 @@ Authority = Annotated[Path | None, Option(exists=True, help="A certificate to tr
 Rate = Annotated[
     float | None,
     Option(help="The share of skilled forgeries that may pass. Default: that of the model given, else 0.02."),
+]
+
+
+def _load_methods(names: list[str] | None) -> list[str] | None:
+    if names:
+        from mmsign.models.methods import find_method
+
+        for name in names:
+            find_method(name)
+    return names
+
+
+OwnMethods = Annotated[
+    list[str] | None,
+    Option("--method", callback=_load_methods, help="A method of your own that a model needs: package.module:Class."),
 ]

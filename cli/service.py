@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from mmsign.cli.options import Address, Authority, Config, Json, Key, Layout
+from mmsign.cli.options import Address, Authority, Config, Json, Key, Layout, OwnMethods
 from mmsign.cli.signing import exit_status, verdict_text
 
 app = typer.Typer()
@@ -27,6 +27,7 @@ def serve(
     replicas: Annotated[int, Option(min=1, help="The fewest. More start under load.")] = 1,
     max_replicas: Annotated[int | None, Option(min=1, help="Default: one a core, or 32 on a cluster.")] = None,
     address: Address = None,
+    method: OwnMethods = None,
 ) -> None:
     """Run the verification service and its console."""
     from mmsign.formats.stores.dataset import DEFAULT_TENANT
@@ -68,7 +69,7 @@ def station(
     as_json: Json = False,
 ) -> None:
     """Record signatures with a radar, and have the service judge them."""
-    from mmsign.formats.errors import InputError
+    from mmsign.formats.errors import MmsignError
     from mmsign.formats.radar.capture import read_capture
     from mmsign.formats.stores.dataset import is_listed_as_simulated
     from mmsign.serving.client import Client
@@ -94,7 +95,7 @@ def station(
         for name in [signer] if signer else filter(None, map(str.strip, sys.stdin)):
             try:
                 answer = taker.take(name)
-            except InputError as error:
+            except MmsignError as error:
                 if signer or error.code in ("bad_key", "forbidden"):
                     raise
                 print(f"mmsign: {name}: {error} [{error.code}]", file=sys.stderr)

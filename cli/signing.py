@@ -2,6 +2,7 @@
 
 import json
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,7 +11,7 @@ from typer import Argument, Option
 
 from mmsign.cli.administration import announcing_new_tenant
 from mmsign.cli.display import print_fields
-from mmsign.cli.options import Authority, Config, Json, Key, Layout, Tenant, Url
+from mmsign.cli.options import Authority, Config, Json, Key, Layout, OwnMethods, Tenant, Url
 
 if TYPE_CHECKING:
     from mmsign.serving.schemas import Verdict
@@ -26,7 +27,7 @@ def inspect(
     as_json: Json = False,
     plot: Annotated[Path | None, Option(help="Draw it into this PNG file.")] = None,
 ) -> None:
-    """Show what is in a capture, pen file or settings file."""
+    """Show what is in a capture, pen file, settings file or model."""
     from mmsign.pipelines import inspection
 
     found = inspection.inspect(file, config, layout, plot)
@@ -51,9 +52,11 @@ def enroll(
     url: Url = None,
     key: Key = "",
     authority: Authority = None,
+    method: OwnMethods = None,
 ) -> None:
     """Add reference signatures to a signer."""
     from mmsign.formats.recording import read_recording
+    from mmsign.formats.stores.dataset import DEFAULT_TENANT
 
     labelled = {"genuine": files or [], "skilled": forgery or []}
     if not files and not forgery:
@@ -75,9 +78,9 @@ def enroll(
 
         offered = [(Attempt.of(*one), label) for label, named in recordings.items() for one in named]
         caller, service = local_caller(tenant), VerificationService()
-        with announcing_new_tenant(service.store, caller.tenant):
+        with nullcontext() if tenant == DEFAULT_TENANT else announcing_new_tenant(service.store, caller.tenant):
             enrolled = service.enrol(caller, signer, offered)
-    print(f"{enrolled.id} has {len(enrolled.references)} reference{'s' * (len(enrolled.references) > 1)}")
+    print(f"{enrolled.id} has {len(enrolled.references)} reference{'s' if len(enrolled.references) > 1 else ''}")
 
 
 @app.command()
@@ -91,6 +94,7 @@ def verify(
     key: Key = "",
     authority: Authority = None,
     as_json: Json = False,
+    method: OwnMethods = None,
 ) -> None:
     """Judge a signature. Exit 0: accepted, 1: rejected, 2: could not tell."""
     from mmsign.formats.recording import read_recording
@@ -119,7 +123,8 @@ def exit_status(verdict: "Verdict") -> int:
 
 def verdict_text(verdict: "Verdict") -> str:
     text = f"{('accepted', 'rejected', 'sign again')[exit_status(verdict)]}: {verdict.message}"
-    text += " (replay)" * (verdict.reason == "replay")
+    if verdict.reason == "replay":
+        text += " (replay)"
     if verdict.score is not None:
         text += f"\nscore {verdict.score:.2f}, threshold {verdict.threshold:.2f}, model {verdict.model_version}"
         text += f"\ncalibrated on {verdict.calibration}"

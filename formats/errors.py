@@ -23,3 +23,7 @@ class PoorSignature(InputError):
 
 class Unavailable(MmsignError):
     """Something that the work needs is away or busy. Nothing is wrong with the input, so it may be tried again."""
+
+    def __init__(self, code: str, message: str, retry_after_s: int = 1) -> None:
+        super().__init__(code, message)
+        self.retry_after_s = retry_after_s

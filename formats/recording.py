@@ -1,6 +1,9 @@
 """Opens any one recording of a signature, whatever its sensor and file format."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import IO
 
 from mmsign.formats.errors import InputError
 from mmsign.formats.pen import iso19794
@@ -20,17 +23,22 @@ def sensor_of(recording: Recording) -> Sensor:
 
 
 def read_recording(path: str | Path, config: str | Path | None = None, layout: str = "") -> Recording:
+    """A pen file, a kept signature, or a raw capture. `config` and `layout` are as for `read_capture`."""
     path = Path(path)
     try:
         with path.open("rb") as file:
-            head = file.read(iso19794.MAX_WRAPPER_BYTES)
-            if not head:
-                raise InputError("empty", f"{path.name}: the file is empty")
-            if is_capture(path.name, head, has_config=config is not None):
-                return read_capture(path, config, layout)
-            return parse_recording(path.name, head + file.read(MAX_KEPT_BYTES))
+            return read_open_file(path.name, file, partial(read_capture, path, config, layout), config is not None)
     except OSError as error:
         raise InputError("unreadable", f"{error.filename or path}: {error.strerror}") from error
+
+
+def read_open_file(name: str, file: IO[bytes], as_capture: Callable[[], Capture], has_config: bool) -> Recording:
+    """Tells the kind of a file or upload from its first bytes. Only its caller knows where a capture's settings are."""
+    if not (head := file.read(iso19794.MAX_WRAPPER_BYTES)):
+        raise InputError("empty", f"{name}: the file is empty")
+    if _is_capture(name, head, has_config=has_config):
+        return as_capture()
+    return parse_recording(name, head + file.read(MAX_KEPT_BYTES))
 
 
 def parse_recording(name: str, data: bytes) -> Signature:
@@ -45,7 +53,7 @@ def _is_kept(head: bytes) -> bool:
     return head[3:10] == b'\0\0\0\0\0{"'
 
 
-def is_capture(name: str, head: bytes, *, has_config: bool) -> bool:
+def _is_capture(name: str, head: bytes, *, has_config: bool) -> bool:
     if iso19794.MAGIC + iso19794.VERSION in head or _is_kept(head):
         return False
     is_binary = min(head) < 9

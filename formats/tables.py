@@ -106,7 +106,9 @@ def decode_text(data: bytes) -> str:
         raise InputError("not_utf8", f"byte {error.start} is not UTF-8 text; save the file as CSV UTF-8") from error
 
 
-def parse_table(text: str, required: Sequence[str], only: Collection[str] | None = None) -> Table:
+def parse_table(
+    text: str, required: Sequence[str], only: Collection[str] | None = None, most_rows: int | None = None
+) -> Table:
     """Reads the rows under the first line that names every required column; of its columns, all or `only` these."""
     if not text.strip():
         raise InputError("empty", "the file is empty")
@@ -116,7 +118,8 @@ def parse_table(text: str, required: Sequence[str], only: Collection[str] | None
             for header in islice(reader, HEADER_WITHIN_ROWS):
                 names = [column_name(heading) for heading in header[:MOST_COLUMNS]]
                 if set(required) <= set(names):
-                    return _table(separator, header, names, only, ((reader.line_num, row) for row in reader))
+                    rows = ((reader.line_num, row) for row in reader)
+                    return _table(separator, header, names, only, most_rows, rows)
     except csv.Error as error:
         raise InputError("bad_table", f"the table is malformed ({error})") from error
     raise InputError("bad_table", f"no header row names the columns {', '.join(required)}")
@@ -132,6 +135,7 @@ def _table(
     header: list[str],
     names: list[str],
     only: Collection[str] | None,
+    most_rows: int | None,
     rows: Iterable[tuple[int, list[str]]],
 ) -> Table:
     if any(header[MOST_COLUMNS:]):
@@ -140,12 +144,15 @@ def _table(
         raise InputError("bad_table", f"the header names {twice[0]} twice")
     places = [at for at, name in enumerate(names) if name and (only is None or name in only)]
     width, last = len(names), 0
-    kept, lines, overflowing = [], [], []
+    lines: list[int] = []
+    kept, overflowing = [], []
     for line, row in rows:
         if line > last + 1 and any("\n" in cell and cell.count(separator) >= width - 1 for cell in row):
             raise InputError("bad_table", f"a quotation mark that is never closed swallows the rows up to line {line}")
         last = line
         if "".join(row).strip() and row != header:
+            if len(lines) == most_rows:
+                raise InputError("too_large", f"the table has more than the limit of {most_rows:,} rows")
             if len(row) > width and "".join(row[width:]).strip():
                 overflowing.append(line)
             kept.append([row[at].strip() if at < len(row) else "" for at in places])

@@ -40,7 +40,9 @@ def find_method(given: "str | type[Verifier]") -> "type[Verifier]":
     name = getattr(found, "method", "")
     if BUILT_IN.get(name) != _import_name(found):
         if not name or name in BUILT_IN or ":" in name:
-            raise InputError("bad_plugin", f"{found.__name__} needs a `method` name of its own, which its files will hold")
+            raise InputError(
+                "bad_plugin", f"{found.__name__} needs a `method` name of its own, which its files will hold"
+            )
         if missing := sorted(found.__abstractmethods__):
             raise InputError("bad_plugin", f"{found.__name__} must define {', '.join(missing)}")
         plugins.note_in_use(found)

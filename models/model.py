@@ -133,7 +133,7 @@ class Model:
             "training": self.training,
             # A method of the user's may change its defaults, so its sizes are always written.
             "sizes": {} if verifier.method in BUILT_IN and verifier.sizes == verifier.default_sizes else verifier.sizes,
-            "operators": _versions(self.recipe),
+            "operators": self.recipe.operator_versions,
             "front_end": {} if self.recipe.front_end == FrontEndSettings() else asdict(self.recipe.front_end),
         }
         return model_file.pack(verifier.weights, description)
@@ -141,10 +141,6 @@ class Model:
     def save(self, path: Path) -> None:
         make_folder(path.parent)
         write_file(path, self.to_bytes())
-
-
-def _versions(recipe: Recipe) -> dict[str, int]:
-    return {operator.name: operator.version for operator in recipe.operators}
 
 
 def signer_mark(name: str) -> str:
@@ -156,8 +152,8 @@ def parse_model(data: bytes) -> Model:
     with model_file.named_damage():
         method = known_method(about["method"])
         recipe = Recipe(about["recipe"], FrontEndSettings(**about["front_end"]), method.operators)
-        if _versions(recipe) != about["operators"]:
-            versions = f"{about['operators']}, and its method now has {_versions(recipe)}"
+        if recipe.operator_versions != about["operators"]:
+            versions = f"{about['operators']}, and its method now has {recipe.operator_versions}"
             raise InputError("other_recipe", f"this model was trained on the operators {versions}; train it again")
         calibrations = [
             Calibration(**fields | {"levels": tuple(Level(**level) for level in fields["levels"])})

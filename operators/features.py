@@ -81,8 +81,14 @@ class Recipe:
                 raise InputError("bad_plugin", message)
             plugins.note_in_use(type(operator))
 
+    @property
+    def operator_versions(self) -> dict[str, int]:
+        return {operator.name: operator.version for operator in self.operators}
+
     def is_met_by(self, features: Features) -> bool:
-        return features.recipe == self.name and all(one.name in features.extra for one in self.operators_for(features.sensor))
+        return features.recipe == self.name and all(
+            one.name in features.extra for one in self.operators_for(features.sensor)
+        )
 
     def operators_for(self, sensor: Sensor) -> list[FeatureOperator]:
         return [operator for operator in self.operators if operator.sensor == sensor]

@@ -58,7 +58,9 @@ def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> NDArray:
 
 def _pointer(context: Any, builder: Any, array_type: Any, array: Any, indices: list[Any]) -> Any:
     opened = context.make_array(array_type)(context, builder, array)
-    return builder.bitcast(cgutils.get_item_pointer(context, builder, array_type, opened, indices), _FLOATS.as_pointer())
+    return builder.bitcast(
+        cgutils.get_item_pointer(context, builder, array_type, opened, indices), _FLOATS.as_pointer()
+    )
 
 
 def _indexed(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -80,7 +82,7 @@ def _repeat(builder: Any, value: Any) -> Any:
 
 @intrinsic
 def load(_typing: Any, array: Any, index: Any) -> Any:
-    """The vector that starts at this index: one element of a `VECTOR` array, or sixteen along a float array's last axis."""
+    """The vector at this index: one element of a `VECTOR` array, or sixteen along a float array's last axis."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.load(_indexed(context, builder, signature, args), align=1)
@@ -136,7 +138,7 @@ def signed_field(_typing: Any, value: Any, above: Any, bits: Any) -> Any:
 
 @intrinsic
 def transpose(_typing: Any, source: Any, chosen: Any, column: Any, target: Any, at: Any) -> Any:
-    """Takes 64 bytes from `column` on of 16 `chosen` rows, and makes each four of them a vector, from `target[at]` on."""
+    """Takes 64 bytes from `column` on of 16 `chosen` rows, and makes a vector of each four, from `target[at]` on."""
 
     def build(context: Any, builder: Any, _signature: Any, args: Any) -> None:
         table = context.make_array(chosen)(context, builder, args[1]).data

@@ -10,7 +10,7 @@ from mmsign.models.model import Model
 from mmsign.models.policy import PLAINLY_DIFFERENT, likeness
 from mmsign.models.verifier import Prepared
 from mmsign.operators.matching.fingerprint import Fingerprint, Mark
-from mmsign.pipelines.runtime.jobs import ProgressCallback, silent
+from mmsign.pipelines.runtime.progress import ProgressCallback, silent
 
 PEERS = 10
 CANDIDATE_OWNERS = 500

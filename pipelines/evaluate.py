@@ -1,6 +1,6 @@
 """Measures models on signers that took no part in their training, tuning or thresholds."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -16,9 +16,10 @@ from mmsign.models.model import Model
 from mmsign.models.training.fitting import fit
 from mmsign.models.training.settings import Training
 from mmsign.operators.device import why_no_training_gpu
-from mmsign.operators.features import RECIPE
+from mmsign.operators.features import Recipe
 from mmsign.pipelines.runtime.cluster import ray_running, use_gpus
-from mmsign.pipelines.runtime.jobs import ProgressCallback, every_result, silent
+from mmsign.pipelines.runtime.jobs import run_jobs
+from mmsign.pipelines.runtime.progress import ProgressCallback, silent
 from mmsign.pipelines.samples import Samples
 
 REPORT_VERSION = 1
@@ -52,12 +53,12 @@ class Evaluation:
     figures: dict[str, Any]
 
 
-def candidates_of(sources: dict[str, Model | Training]) -> list[Candidate]:
-    """MAML is measured twice: as a bank could enrol, and with forgeries as its paper does."""
+def candidates_of(sources: Mapping[str, Model | Training]) -> list[Candidate]:
+    """A method that learns from forgeries is measured twice: as a bank could enrol, and with forgeries."""
     found = []
     for name, source in sources.items():
         found.append(Candidate(name, source))
-        if (source.verifier.method if isinstance(source, Model) else source.method) == "maml":
+        if (source.verifier if isinstance(source, Model) else source.verifier_class).learns_from_forgeries:
             found.append(Candidate(f"{name}, given forgeries", source, with_forgeries=True))
     return found
 
@@ -105,7 +106,7 @@ def evaluate(
     address: str | None = None,
     progress: ProgressCallback = silent,
 ) -> Evaluation:
-    """`extra` signers join every fold's training, and are never tested."""
+    """Error rates of each candidate, which `write_report` draws. `extra` signers join every fold's training only."""
     signers, scored = samples.signers(), {}
     if not any(len(signer.samples[0]) > min(protocol.references) for signer in signers):
         raise InputError("too_few_signatures", f"no signer has more than {min(protocol.references)} genuine signatures")
@@ -116,7 +117,7 @@ def evaluate(
     for candidate in candidates:
         if isinstance(model := candidate.source, Model):
             progress(candidate.name, 0, 1)
-            as_needed = signers if model.recipe == RECIPE else samples.signers(recipe=model.recipe)
+            as_needed = signers if model.recipe == Recipe() else samples.signers(recipe=model.recipe)
             scored[candidate.name] = score_signers(
                 model, as_needed, _unseen(model, signers, samples), _own(protocol, candidate)
             )
@@ -125,9 +126,9 @@ def evaluate(
     if trainings:
         jobs = [(training, members) for training in trainings for members in fold_members(signers, folds)[:most_folds]]
         with ray_running(address):
-            gpu = use_gpus(device, address, why_no_training_gpu)
+            gpu = use_gpus(device, why_no_training_gpu)
             work = partial(_fold, samples, extra, candidates, protocol, "cuda" if gpu else "cpu")
-            results = every_result(work, jobs, "folds", progress, gpu=gpu)
+            results = run_jobs(work, jobs, "folds", progress, gpu=gpu)
         for name in {name for result in results for name in result}:
             parts = sorted((result[name] for result in results if name in result), key=lambda part: part.tested)
             trials, accepted = (
@@ -162,10 +163,11 @@ def _fold(
     device: str,
     job: tuple[Training, list[int]],
 ) -> dict[str, Scored]:
-    (training, tested), signers = job, samples.signers()
+    training, tested = job
+    signers = samples.signers(recipe=(recipe := Recipe(operators=training.verifier_class.operators)))
     known = {signer.name for signer in signers}
     others = [signer for index, signer in enumerate(signers) if index not in tested]
-    others += [signer for signer in (extra.signers() if extra else ()) if signer.name not in known]
+    others += [signer for signer in (extra.signers(recipe=recipe) if extra else ()) if signer.name not in known]
     model = fit(others, samples.sensor, training, device=device)
     return {
         c.name: score_signers(model, signers, tested, _own(protocol, c)) for c in candidates if c.source == training

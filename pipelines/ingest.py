@@ -12,11 +12,12 @@ from xxhash import xxh3_64_hexdigest
 from mmsign.formats.errors import InputError
 from mmsign.formats.radar.capture import Capture
 from mmsign.formats.stores.archive import Archive, ShardWriter, capture_chunks, samples_digest
-from mmsign.formats.stores.dataset import DEFAULT_TENANT, UNLABELLED, Labels
+from mmsign.formats.stores.dataset import DEFAULT_TENANT, UNLABELLED, Labels, extra_columns
 from mmsign.formats.stores.records import Record, SetAside, digest, with_ids
 from mmsign.pipelines.outcome import Outcome
 from mmsign.pipelines.runtime.cluster import cores, ray_running
-from mmsign.pipelines.runtime.jobs import ProgressCallback, batched, every_result, silent
+from mmsign.pipelines.runtime.jobs import batched, run_jobs
+from mmsign.pipelines.runtime.progress import ProgressCallback, silent
 from mmsign.pipelines.source import Listed, fetched, listing
 
 SHARD_BYTES = 512 << 20
@@ -37,13 +38,16 @@ class _Ingestion:
 
     def __call__(self, batch: list[Listed]) -> tuple[Outcome, list[Record]]:
         outcome, records = Outcome(), []
-        with self.archive.new_shard(self.compress) as writer:
+        with self.archive.new_shard(self.compress, extra_columns(listed.entry.labels for listed in batch)) as writer:
             for listed in batch:
+                if listed.origin in self.erased:  # It was set aside, and so never had its samples listed.
+                    outcome.erased += 1
+                    continue
                 try:
                     with fetched(listed):
                         record, result = self._add(listed, writer)
                 except InputError as error:
-                    outcome.set_aside.append(SetAside.of(listed.entry.labels, error.code, error.message))
+                    outcome.set_aside.append(SetAside.of(listed.entry.labels, error.code, error.message, listed.origin))
                     continue
                 outcome.add(result)
                 if not result.erased:
@@ -103,7 +107,7 @@ def ingest(
         batches = batched(fresh, lambda listed: max(listed.size / SHARD_BYTES, 1 / SHARD_FILES))
         if address and "://" not in str(source):
             stack.enter_context(ray_running(address))
-            results: Iterable = every_result(work, batches, "ingesting", progress)
+            results: Iterable = run_jobs(work, batches, "ingesting", progress)
         else:
             # Copying lets other threads run; parsing small files does not.
             threads = cores() if any(listed.size > 1 << 20 for listed in fresh) else 1

@@ -1,4 +1,4 @@
-"""What is in one recording or settings file. It needs neither Ray nor torch."""
+"""What is in one recording, settings file or model. It needs neither Ray nor torch."""
 
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from mmsign.formats.radar.capture import Capture
 from mmsign.formats.radar.profile import RadarProfile
 from mmsign.formats.radar.settings import SETTINGS_ENDINGS, read_profile
 from mmsign.formats.recording import read_recording
+from mmsign.models import model_file
 from mmsign.operators.pen.track import PEN_TRACK, pen_track
 from mmsign.operators.radar.front_end import extract
 from mmsign.operators.radar.overview import overview
@@ -22,8 +23,10 @@ def inspect(path: Path, config: Path | None = None, layout: str = "", plot: Path
         profile = read_profile(path)
         return _settings(profile) | {
             "frames": profile.planned_frames,
-            "notes": [profile.undecodable] * bool(profile.undecodable),
+            "notes": [profile.undecodable] if profile.undecodable else [],
         }
+    if model_file.is_model_file(path):
+        return _model(path)
     recording = read_recording(path, config, layout)
     if isinstance(recording, PenTrace):
         return _pen(recording, plot)
@@ -68,6 +71,25 @@ def _settings(profile: RadarProfile) -> dict[str, Any]:
         **{name: getattr(profile, name) for name in names},
         "slope_mhz_per_us": profile.slope_hz_per_s / 1e12,
     }
+
+
+def _model(path: Path) -> dict[str, Any]:
+    """From the file alone, so its method need not be installed."""
+    weights, about = model_file.unpack(data := model_file.read_bytes(path))
+    with model_file.named_damage():
+        calibration = about["calibrations"][0]
+        settings = {name: value for name, value in about["training"].items() if name not in ("method", "curve")}
+        return {
+            "model": model_file.version_name(about["method"], data),
+            **{name: about[name] for name in ("method", "sensor", "recipe", *model_file.LATER_FIELDS)},
+            "format": about["version"],
+            "weights": sum(values.size for values in weights.values()),
+            "signers_seen": len(about["seen"]),
+            "calibrated_on": calibration["basis"],
+            "false_accept_rate": calibration["false_accept_rate"],
+            "threshold_by_references": {level["references"]: level["threshold"] for level in calibration["levels"]},
+            "training": settings,
+        }
 
 
 def _pen(trace: PenTrace, plot: Path | None) -> dict[str, Any]:

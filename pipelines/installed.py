@@ -7,7 +7,7 @@ from mmsign.models.methods import INSTALLED_METHODS
 from mmsign.models.training.settings import Training
 from mmsign.operators.simulation.signers import generated_set
 from mmsign.pipelines.runtime.cluster import cores, ray_running
-from mmsign.pipelines.runtime.jobs import ProgressCallback, silent
+from mmsign.pipelines.runtime.progress import ProgressCallback, silent
 from mmsign.pipelines.runtime.scratch import scratch_folder
 from mmsign.pipelines.samples import Samples
 from mmsign.pipelines.simulate import Recorder, motions, simulate_features

@@ -10,6 +10,8 @@ class Outcome:
     done: int = 0
     already: int = 0
     replaced: int = 0
+    extended: int = 0
+    """Of those already there: rows that gained an operator's column."""
     erased: int = 0
     """Left out, because they were erased here or from the archive."""
     poor: int = 0

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from mmsign.formats.stores.dataset import Labels
 from mmsign.models.model import Model
 from mmsign.operators.features import Features, Recipe
-from mmsign.pipelines.runtime.jobs import ProgressCallback, silent
+from mmsign.pipelines.runtime.progress import ProgressCallback, silent
 from mmsign.pipelines.samples import Samples
 
 SIGNERS_AT_ONCE = 2000

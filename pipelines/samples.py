@@ -1,21 +1,22 @@
-"""Reads a feature store as the samples and signers that models work on."""
+"""Reads a feature store in this process, as the samples and signers that models work on."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 from pathlib import Path
 
-from mmsign.formats.errors import InputError, PoorSignature
-from mmsign.formats.signature import Sensor, parse_signature
+from mmsign.formats.errors import InputError
+from mmsign.formats.signature import Sensor
 from mmsign.formats.stores.dataset import Labels
 from mmsign.formats.stores.feature_store import MATRICES, FeatureStore
 from mmsign.formats.stores.records import Record
 from mmsign.models.evaluation.trials import Signer, group_by_signer
-from mmsign.operators.features import RECIPE, Features, derive
-
-Row = tuple[Labels, Features | None]
+from mmsign.operators.features import Features, Recipe
+from mmsign.operators.radar.settings import FrontEndSettings
+from mmsign.pipelines.feature_rows import derived_again, features_of, is_up_to_date
 
 
 class Samples:
-    """One sensor's rows, each signature once."""
+    """One sensor's rows, each signature once. Their labels are read at once, and their features when asked for."""
 
     def __init__(self, location: str | Path, sensor: str | None = None) -> None:
         self.store = FeatureStore(location)
@@ -38,32 +39,24 @@ class Samples:
     def labels(self) -> list[Labels]:
         return [labels for ids in self.parts.values() for labels in ids.values()]
 
-    def jobs(self, signers: Collection[str] | None = None) -> list[tuple[str, set[str]]]:
-        chosen = [
-            (part, {one for one, labels in ids.items() if signers is None or labels.claimed in signers})
-            for part, ids in self.parts.items()
-        ]
-        return [job for job in chosen if job[1]]
+    def as_gated_here(self, recipe: Recipe) -> Recipe:
+        """For a model that is fitted to these rows: it holds only for captures that are gated as they were."""
+        return (
+            replace(recipe, front_end=FrontEndSettings(**self.store.front_end())) if self.sensor == "radar" else recipe
+        )
 
-    def rows(self, signers: Collection[str] | None = None, recipe: str = RECIPE) -> Iterator[Row]:
-        return (row for job in self.jobs(signers) for row in read_rows(self.store, recipe, *job))
+    def rows(
+        self, signers: Collection[str] | None = None, recipe: Recipe | None = None
+    ) -> Iterator[tuple[Labels, Features | None]]:
+        """What the store lacks of the recipe is derived from the kept signatures."""
+        recipe = recipe or Recipe()
+        for part, held in self.parts.items():
+            if not (ids := {one for one, labels in held.items() if signers is None or labels.claimed in signers}):
+                continue
+            is_ready = is_up_to_date(self.store, part, recipe)
+            for row in self.store.rows(part, [*MATRICES, *(recipe.operator_versions if is_ready else ["signature"])]):
+                if row["id"] in ids:
+                    yield held[row["id"]], features_of(row if is_ready else derived_again(row, recipe), recipe)
 
-    def signers(self, names: Collection[str] | None = None, recipe: str = RECIPE) -> list[Signer]:
+    def signers(self, names: Collection[str] | None = None, recipe: Recipe | None = None) -> list[Signer]:
         return group_by_signer(self.rows(None if names is None else set(names), recipe))
-
-
-def read_rows(store: FeatureStore, recipe: str, part: str, ids: Collection[str]) -> Iterable[Row]:
-    """Features of another recipe are derived again from the kept signature, never used."""
-    is_current = f"part-{recipe}-" in part
-    for row in store.rows(part, MATRICES if is_current else ["signature"]):
-        if row["id"] not in ids:
-            continue
-        features = None
-        if is_current and not row["problem"]:
-            features = Features(row["sensor"], row["track"], row["time_velocity"], recipe)
-        elif not row["problem"]:
-            try:
-                features = derive(parse_signature(row["signature"]), recipe=recipe)[1]
-            except PoorSignature:
-                features = None
-        yield Record.from_row(row).labels, features

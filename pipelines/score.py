@@ -14,7 +14,7 @@ from mmsign.models.model import Model, ModelChoice, Template
 from mmsign.models.verifier import Prepared
 from mmsign.operators.features import derive
 from mmsign.pipelines.runtime.cluster import cores
-from mmsign.pipelines.runtime.jobs import ProgressCallback, silent
+from mmsign.pipelines.runtime.progress import ProgressCallback, silent
 
 ADDED = ("score", "accepted", "error")
 MOST_REFERENCES = 100
@@ -100,7 +100,9 @@ def score_trials(
 
 def _template(model: Model, references: list[Loaded]) -> Template:
     # A copy would make the signer look steadier than anyone is.
-    usable = {one.motion: one.prepared for one in references if isinstance(one, _Read) and one.model.sensor == model.sensor}
+    usable = {
+        one.motion: one.prepared for one in references if isinstance(one, _Read) and one.model.sensor == model.sensor
+    }
     if len(usable) > MOST_REFERENCES:
         raise InputError("too_large", f"a row may have {MOST_REFERENCES} references at most")
     if not usable:

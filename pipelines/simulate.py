@@ -16,15 +16,19 @@ from mmsign.formats.radar.settings import read_profile
 from mmsign.formats.recording import Recording
 from mmsign.formats.signature import Sensor
 from mmsign.formats.stores.dataset import MANIFEST, Entry, Labels, read_dataset, write_manifest
-from mmsign.formats.stores.feature_store import FeatureStore
+from mmsign.formats.stores.feature_store import FeatureStore, feature_table
 from mmsign.formats.stores.records import Record, SetAside, digest
+from mmsign.operators.features import Recipe
+from mmsign.operators.radar.settings import FrontEndSettings
 from mmsign.operators.simulation.devices import varied_recording
 from mmsign.operators.simulation.scene import Scene, simulate
 from mmsign.operators.simulation.signers import Generated
-from mmsign.pipelines.features import feature_row, missing, write_part
+from mmsign.pipelines.feature_rows import feature_cells
+from mmsign.pipelines.features import missing
 from mmsign.pipelines.outcome import Outcome
 from mmsign.pipelines.runtime.cluster import ray_running
-from mmsign.pipelines.runtime.jobs import ProgressCallback, batched, every_result, silent
+from mmsign.pipelines.runtime.jobs import batched, run_jobs
+from mmsign.pipelines.runtime.progress import ProgressCallback, silent
 
 Motion = tuple[Labels, Entry | Generated]
 
@@ -46,9 +50,7 @@ class Recorder:
             raise InputError("wrong_sensor", f"{labels.name} is a radar recording; simulation starts from pen motion")
         if self.sensor == "pen":
             return trace
-        return simulate(
-            trace, self.profile, self.scene, [self.seed, int(digest(labels.claimed, labels.name), 16)]
-        ).capture
+        return simulate(trace, self.profile, self.scene, [self.seed, int(digest(*_as_typed(labels)), 16)]).capture
 
     def labelled(self, labels: Labels) -> Labels:
         return replace(labels, simulated=labels.simulated or self.sensor == "radar")
@@ -74,7 +76,8 @@ def simulate_files(
             outcome.set_aside.append(SetAside.of(labels, error.code, error.message))
             continue
         name = "/".join(re.sub(r"[^\w-]+", "_", part)[:80] for part in (labels.signer, PurePosixPath(labels.name).stem))
-        name += f"-{number}" * (name.lower() in taken)
+        if name.lower() in taken:
+            name += f"-{number}"
         taken.add(name.lower())
         path = out / (name + (".bin" if isinstance(recording, Capture) else ".csv"))
         make_folder(path.parent)
@@ -100,7 +103,7 @@ def simulate_features(
 ) -> Outcome:
     """Raw frames exist only a few at a time, inside each actor."""
     settings = digest(asdict(recorder))
-    records = [Record(digest(labels.claimed, labels.name, settings), recorder.labelled(labels)) for labels, _ in chosen]
+    records = [Record(digest(*_as_typed(labels), settings), recorder.labelled(labels)) for labels, _ in chosen]
     names = {(record.labels.claimed, record.labels.name): record.content for record in records}
     with FeatureStore(location, create=True).locked() as store:
         for held in (record for part in store.parts() for record in store.records(part)):
@@ -115,17 +118,23 @@ def simulate_features(
         each_job = 400 if recorder.sensor == "pen" else 100 if recorder.varied else 20
         if jobs := batched(waiting, lambda _: 1 / each_job):
             with ray_running(address):
-                for part in every_result(partial(_simulate_part, store, recorder), jobs, "simulating", progress):
+                for part in run_jobs(partial(_simulate_part, store, recorder), jobs, "simulating", progress):
                     outcome.add(part)
         store.list_set_aside(outcome.set_aside)
     return outcome
 
 
 def _simulate_part(store: FeatureStore, recorder: Recorder, job: list[tuple[Record, Entry | Generated]]) -> Outcome:
-    outcome, rows = Outcome(), []
+    outcome, rows, recipe = Outcome(), [], Recipe(front_end=FrontEndSettings(**store.front_end()))
     for record, source in job:
         try:
-            rows.append(feature_row(record, recorder.record(record.labels, source)))
+            rows.append(record.row() | feature_cells(recorder.record(record.labels, source), recipe))
         except InputError as error:
             outcome.set_aside.append(SetAside.of(record.labels, error.code, error.message))
-    return write_part(store, rows, outcome)
+    store.write(recipe.name, feature_table(rows, {}))
+    return replace(outcome, done=len(rows), poor=sum("problem" in row for row in rows))
+
+
+def _as_typed(labels: Labels) -> tuple[str, str]:
+    """What a simulated signature's scene and id are drawn from. They must stay as they were in stores made before."""
+    return f"{labels.tenant}/{labels.signer}" if labels.tenant else labels.signer, labels.name

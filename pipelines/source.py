@@ -34,6 +34,10 @@ class Listed:
     downloads: tuple[tuple["S3Folder", str, Path], ...] = ()
     """Remote captures, and where each must lie while it is read."""
 
+    @property
+    def origin(self) -> str:
+        return self.stamp.partition(".")[0]
+
 
 @contextmanager
 def listing(source: str | Path, config: Path | None, layout: str) -> Iterator[list[Listed]]:
@@ -102,7 +106,9 @@ def _listed(entry: Entry, files: list[File], config: Path | None, layout: str) -
         with suppress(InputError, OSError):  # Reading it reports the cause.
             settings = settings_path(config or find_settings(entry.path)).read_bytes()
     origin = digest(files or labels.name, entry.member, labels.tenant)
-    stamp = digest(labels.signer, labels.label, labels.session, labels.date, xxh3_64_hexdigest(settings), layout)
+    stamp = digest(
+        labels.signer, labels.label, labels.session, labels.date, xxh3_64_hexdigest(settings), layout, *labels.extra
+    )
     if files and not labels.date:
         labels = replace(labels, date=datetime.fromtimestamp(files[0][2] / 1e9, UTC).date().isoformat())
     return Listed(replace(entry, labels=labels), f"{origin}.{stamp}", entry.labels.date, sum(file[1] for file in files))

@@ -1,6 +1,5 @@
 """A typed client of the service. It needs neither Ray nor torch."""
 
-import json
 import ssl
 import time
 import uuid
@@ -11,19 +10,20 @@ from urllib.parse import quote
 
 import httpx
 
-from mmsign.formats.errors import InputError
+from mmsign.formats.errors import InputError, MmsignError, Unavailable
 from mmsign.formats.radar.capture import Capture
 from mmsign.formats.recording import Recording, read_recording
 from mmsign.formats.signature import signature_bytes
-from mmsign.serving.schemas import Caller, Event, Key, Signer, SignerRow, Tenant, TenantChanges, Verdict
+from mmsign.serving.schemas import Caller, Error, Event, Fault, Key, Signer, SignerRow, Tenant, TenantChanges, Verdict
 
 Given = str | Path | Recording | tuple[str, Recording]
 """A file, or a recording already read, perhaps with a name for messages."""
+PASSING_CODES = ("delayed", "rate_limited", "overloaded", "unavailable", "no_keyring")
 PAUSES_S = (0.2, 0.5, 1, 2, 4, 8)
 
 
 class ServiceError(InputError):
-    """The service refused, with this code and message, or could not be reached."""
+    """The service refused the request itself, with this code and message. Outages and waits raise `Unavailable`."""
 
 
 class Client:
@@ -66,7 +66,8 @@ class Client:
         return [SignerRow(**row) for row in self._call("GET", "/v1/signers", params={"after": after, "limit": limit})]
 
     def delete(self, signer: str) -> None:
-        self._call("DELETE", signer_path(signer))
+        # If a try was lost and the signer is then unknown, that try went through.
+        self._call("DELETE", signer_path(signer), done_if_retry_gets="unknown_signer")
 
     def remove_reference(self, signer: str, reference: str) -> Signer:
         return Signer(**self._call("DELETE", f"{signer_path(signer)}/signatures/{_segment(reference)}"))
@@ -83,7 +84,7 @@ class Client:
     def audit(self, limit: int = 100) -> list[Event]:
         return [Event(**row) for row in self._call("GET", "/v1/audit", params={"limit": limit})]
 
-    def _call(self, method: str, path: str, **content: Any) -> Any:
+    def _call(self, method: str, path: str, done_if_retry_gets: str = "", **content: Any) -> Any:
         """Tries again when the service is away or busy. One idempotency key makes that safe."""
         headers = {"Idempotency-Key": uuid.uuid4().hex}
         for earlier_tries, pause in enumerate((*self._pauses_s, None)):
@@ -91,12 +92,13 @@ class Client:
                 response = self._http.request(method, self.url + path, headers=headers, **content)
                 if response.is_success:
                     return response.json()
-                if earlier_tries and response.status_code == 404 and method == "DELETE" and path.count("/") == 3:
-                    return None  # The signer's deletion went through, and its answer was lost.
-                error, is_passing = refusal(response.status_code, response.content), response.is_server_error
+                error = refusal(response.content, response.status_code, response.headers.get("retry-after", ""))
             except (httpx.TransportError, httpx.InvalidURL, ValueError) as cause:
-                error, is_passing = ServiceError("unreachable", f"{self.url} cannot be reached ({cause})"), True
-            if pause is None or not (is_passing or error.code in ("rate_limited", "too_slow")):
+                error = Unavailable("unreachable", f"{self.url} cannot be reached ({cause})")
+            if earlier_tries and error.code == done_if_retry_gets:
+                return None
+            # A signer's delay is longer than anyone should be kept waiting unawares.
+            if pause is None or not isinstance(error, Unavailable) or error.code == "delayed":
                 raise error
             time.sleep(pause)
 
@@ -112,11 +114,15 @@ def _segment(name: str) -> str:
     return quote(name, safe="")
 
 
-def refusal(status: int, body: bytes) -> ServiceError:
+def refusal(body: str | bytes, status: int | None = None, retry_after: str = "") -> MmsignError:
+    """The error that an answer of the service stands for. One on a stream has no status."""
     try:
-        return ServiceError(**json.loads(body)["error"])
-    except (ValueError, KeyError, TypeError):
-        return ServiceError("unavailable", f"the service answered {status}")
+        fault = Error.model_validate_json(body).error
+    except ValueError:
+        fault = Fault(code="unavailable", message=f"the service answered {status}")
+    if fault.code in PASSING_CODES if status is None else status >= 500 or status in (408, 429):
+        return Unavailable(fault.code, fault.message, int(retry_after) if retry_after.isdecimal() else 1)
+    return ServiceError(fault.code, fault.message)
 
 
 def _files(signatures: Sequence[Given]) -> list[tuple[str, tuple[str, bytes]]]:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mmsign.formats.errors import InputError
+from mmsign.models.methods import METHODS_VARIABLE, load_own_methods
 from mmsign.pipelines.runtime.cluster import cores, is_local, is_own_cluster, ray_running
 from mmsign.serving.store.store import Store, StoreConfig
 
@@ -39,7 +40,7 @@ class Listening:
 
     @property
     def url(self) -> str:
-        return f"http{'s' * bool(self.certificate)}://{self.host}:{self.port}"
+        return f"{'https' if self.certificate else 'http'}://{self.host}:{self.port}"
 
     def check(self) -> None:
         if bool(self.certificate) != bool(self.private_key):
@@ -49,6 +50,12 @@ class Listening:
                 "beyond loopback, keys and signatures need TLS: give --certificate and --private-key, or --behind-proxy"
             )
             raise InputError("needs_tls", message)
+
+
+def free_port() -> int:
+    """On loopback, for a service that need not be found at a known one."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
 
 
 def is_loopback(host: str) -> bool:
@@ -62,7 +69,8 @@ def serve_environment(config: StoreConfig) -> dict[str, str]:
     limits = {
         name: os.environ[name] for name in ("MMSIGN_MAX_UPLOAD_MB", "MMSIGN_REQUESTS_PER_S") if name in os.environ
     }
-    return SERVE_ENVIRONMENT | limits | {"MMSIGN_HOME": str(config.home), "MMSIGN_DATABASE_URL": config.database_url}
+    store = {"MMSIGN_HOME": str(config.home), "MMSIGN_DATABASE_URL": config.database_url}
+    return SERVE_ENVIRONMENT | limits | store | {METHODS_VARIABLE: ",".join(load_own_methods())}
 
 
 @contextmanager

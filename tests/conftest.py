@@ -17,7 +17,7 @@ from hypothesis import HealthCheck, settings
 
 from mmsign.cli.main import main
 from mmsign.models.model import installed_model
-from mmsign.operators.features import RECIPE, RECIPES
+from mmsign.operators.features import RECIPE, RECIPES, Recipe
 from mmsign.serving.store.store import Store, StoreConfig
 
 pytest_plugins = ["storage_fixtures"]
@@ -56,15 +56,16 @@ def mmsign(tmp_path, monkeypatch, capsys):
 
 
 @pytest.fixture
-def earlier_recipe(monkeypatch):
+def earlier_recipe():
     """A model of a recipe that is not today's. Its tracks run backwards, so a mix-up with today's shows."""
 
-    def backwards(recording, device):
-        signature, features = RECIPES[RECIPE](recording, device)
-        return signature, replace(features, track=features.track[::-1].copy(), recipe="r0")
+    def backwards(*arguments):
+        signature, features = RECIPES[RECIPE](*arguments)
+        return signature, replace(features, track=features.track[::-1].copy())
 
-    monkeypatch.setitem(RECIPES, "r0", backwards)
-    return replace(installed_model("pen", "dtw"), recipe="r0")
+    RECIPES["r0"] = backwards
+    yield replace(installed_model("pen", "dtw"), recipe=Recipe("r0"))
+    RECIPES.pop("r0", None)
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,7 @@
 """Signatures, captures and servers that many tests need."""
 
+import os
+import re
 import select
 import shutil
 import socket
@@ -7,11 +9,12 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import ExitStack, contextmanager
+import uuid
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
-from itertools import groupby
 
 import numpy as np
+import psutil
 import pytest
 
 from mmsign.formats import Capture, MmsignError, PenTrace
@@ -19,13 +22,15 @@ from mmsign.formats.signature import signature_bytes
 from mmsign.formats.stores.archive import Archive
 from mmsign.formats.stores.feature_store import FeatureStore
 from mmsign.models.evaluation.trials import group_by_signer
-from mmsign.operators import derive
+from mmsign.operators import Recipe, derive
 from mmsign.operators.simulation.devices import short_chirps
 from mmsign.operators.simulation.scene import Scene, simulate
 from mmsign.operators.simulation.signers import Generated, generated_set
 from mmsign.operators.simulation.tablet import Tablet
-from mmsign.pipelines.features import Extraction
+from mmsign.pipelines import features
+from mmsign.pipelines.front_end import catalog_blocks
 from mmsign.pipelines.outcome import Outcome
+from mmsign.serving.server import free_port
 
 SMALL = short_chirps(64)
 QUIET = Scene(noise_db=-15, crowd=0)
@@ -34,7 +39,9 @@ import fcntl, os, socket, struct, sys
 fcntl.ioctl(socket.socket(), 0x8914, struct.pack("16sH14x", b"lo", 0x41))
 os.execvp(sys.argv[1], sys.argv[1:])
 """
-MMSIGN = [sys.executable, "-c", "from mmsign.cli.main import main; main()"]
+LOOPBACK = {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+CALL = re.compile(r'^(\d+) +(\w+)\((\d+),(?:.*?sin6?_port=htons\((\d+)\).*?"([^"]+)")?', re.MULTILINE)
+MMSIGN = [sys.executable, "-m", "mmsign.cli"]
 
 
 @cache
@@ -71,12 +78,14 @@ def pen_signers(count, genuine=8, skilled=4, seed=12):
     )
 
 
-def extracted(archive_place, features_place):
-    """One job of `features` for each shard, without Ray."""
+def extracted(archive_place, features_place, planned=None):
+    """The jobs of `features`, without Ray. `planned` is a catalog from earlier."""
     archive, outcome = Archive(archive_place), Outcome()
-    work = Extraction(archive.folder, FeatureStore(features_place, create=True), "cpu")
-    for _, items in groupby(archive.catalog()[0], lambda item: item.shard):
-        outcome.add(work(list(items))[0])
+    work = features.WritePart(FeatureStore(features_place, create=True), Recipe(), "cpu")
+    waiting = {item.record.id: item for item in planned or archive.catalog()[0]}
+    for block in catalog_blocks(archive, list(waiting.values())):
+        for row in work(features.as_job(block)).to_pylist():
+            features.count_report(row, waiting, outcome)
     return outcome
 
 
@@ -85,11 +94,6 @@ def refused(code, match=None):
     with pytest.raises(MmsignError, match=match) as caught:
         yield
     assert caught.value.code == code, caught.value
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 def until(condition, seconds=60):
@@ -160,3 +164,44 @@ def in_own_network(command):
         if subprocess.run([*usable, "true"], capture_output=True).returncode == 0:
             return [*usable, sys.executable, "-c", RAISE_LOOPBACK, *map(str, command)]
     pytest.skip("network namespaces are not available")
+
+
+def traced(command, folder):
+    """The command's result, the addresses beyond 127.0.0.1 that it tried or listened on, and its count of listeners."""
+    if not shutil.which("strace"):
+        pytest.skip("strace is not installed")
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(("RAY_", "GLOO_", "NCCL_"))}
+    environment |= {"TEST_RUN": (mark := uuid.uuid4().hex)}
+    strace = [
+        "strace",
+        "-f",
+        "--seccomp-bpf",
+        "-qq",
+        "-s",
+        "0",
+        "-e",
+        "trace=connect,sendto,sendmmsg,bind,listen",
+        "-e",
+        "signal=none",
+    ]
+    result = subprocess.run(
+        in_own_network([*strace, "-o", "trace", *command]),
+        cwd=folder,
+        env=environment,
+        capture_output=True,
+        text=True,
+        timeout=400,
+    )
+    strays, bound, listeners = set(), {}, 0
+    for process, call, descriptor, port, address in CALL.findall((folder / "trace").read_text()):
+        if call == "bind":
+            bound[process, descriptor] = address
+        elif call == "listen" and (address := bound.get((process, descriptor))):
+            listeners += 1
+            strays |= {address} - LOOPBACK
+        elif address and (address not in LOOPBACK or port == "53"):
+            strays.add(f"{address}:{port}")
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            assert process.environ().get("TEST_RUN") != mark, f"{process.cmdline()} was left behind"
+    return result, strays, listeners

@@ -72,7 +72,8 @@ def record_bytes(trace: PenTrace) -> bytes:
             continue
         column = values[name]
         if name in SIGNED:
-            column = column - np.round((column.max() + column.min()) / 2) * (np.abs(column).max() > 32767)
+            if np.abs(column).max() > 32767:
+                column = column - np.round((column.max() + column.min()) / 2)
         elif column.min() < 0:
             column = column % 360 if name == "Az" else column - column.min()
         reach = max(np.abs(values[other]).max() for other in "XY") if name in SIGNED else column.max()

@@ -22,7 +22,8 @@ class _Partial:
 
     def put(self, at: int, piece: bytes) -> None:
         self.data[at : at + len(piece)] = piece
-        self.filled += len(piece) * (at not in self.starts)
+        if at not in self.starts:
+            self.filled += len(piece)
         self.starts.add(at)
 
 

@@ -21,9 +21,10 @@ from mmsign.formats.errors import InputError
 from mmsign.formats.radar.capture import Capture, Frames
 from mmsign.formats.radar.profile import RadarProfile
 from mmsign.formats.recording import Recording, parse_recording
+from mmsign.formats.stores.dataset import Labels, extra_columns
 from mmsign.formats.stores.folder import Changed, Folder, LocalFolder
 from mmsign.formats.stores.record_store import DAMAGE, RecordStore
-from mmsign.formats.stores.records import RECORD_FIELDS, Record, SetAside, digest, with_ids
+from mmsign.formats.stores.records import RECORD_FIELDS, Record, SetAside, digest, text_fields, with_ids
 
 ARCHIVE_VERSION = 1
 CHUNK_BYTES = 8 << 20
@@ -37,6 +38,17 @@ SCHEMA = pa.schema(
         pa.field("data", pa.large_binary(), nullable=False),
     ]
 )
+DATA_COLUMN = SCHEMA.get_field_index("data")
+CHUNK_FIELDS = [("group", pa.int64()), ("row", pa.int64()), ("size", pa.int64()), ("checksum", pa.string())]
+LOCATORS = {
+    "archive": pa.string(),
+    "shard": pa.string(),
+    "shard_rows": pa.int64(),
+    "member": pa.string(),
+    "settings": pa.string(),
+    "chunks": pa.list_(pa.struct(CHUNK_FIELDS)),
+}
+"""The columns of a catalog's table that say where a recording lies, and how it is read."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +67,24 @@ class Archived:
     @property
     def size(self) -> int:
         return sum(chunk[2] for chunk in self.chunks)
+
+    @property
+    def samples(self) -> str:
+        return samples_digest(chunk[3] for chunk in self.chunks)
+
+    @staticmethod
+    def from_row(row: dict[str, Any]) -> "Archived":
+        """Enough to read a row of `catalog_table`, whose labels a user's pipeline may have changed or dropped."""
+        chunks = tuple(tuple(chunk.values()) for chunk in row["chunks"])
+        return Archived(
+            Record("", Labels(row["member"], "", "")), "", row["settings"], chunks, row["shard"], row["shard_rows"]
+        )
+
+
+def catalog_table(location: str, items: Sequence[Archived], extras: Sequence[str]) -> pa.Table:
+    """The labels and LOCATORS of some of an archive's recordings."""
+    rows = [item.record.row() | vars(item) | {"archive": location, "member": item.record.labels.name} for item in items]
+    return pa.Table.from_pylist(rows, pa.schema([*RECORD_FIELDS, *text_fields(extras), *LOCATORS.items()]))
 
 
 def samples_digest(checksums: Iterable[str]) -> str:
@@ -88,11 +118,12 @@ class Archive(RecordStore):
             return SetAside(shard, error.code, error.message)
 
     @contextmanager
-    def new_shard(self, compress: bool, name: str = "") -> Iterator["ShardWriter"]:
+    def new_shard(self, compress: bool, extras: Sequence[str], name: str = "") -> Iterator["ShardWriter"]:
+        """`extras` are the columns that its recordings' manifests add."""
         with self.folder.locked() as folder, folder.draft() as draft:
             with pq.ParquetWriter(
                 draft,
-                SCHEMA,
+                pa.schema([*SCHEMA, *text_fields(extras)]),
                 compression="zstd" if compress else "none",
                 use_dictionary=["settings"],
                 write_statistics=["tenant", "signer", "date"],
@@ -124,14 +155,15 @@ class Archive(RecordStore):
 
     def _marked(self, name: str) -> list[tuple[Record, set[str]]]:
         return [
-            (item.record, {item.record.recording, samples_digest(chunk[3] for chunk in item.chunks)})
-            for item in ShardReader(self.folder, name).catalog()
+            (item.record, {item.record.recording, item.samples}) for item in ShardReader(self.folder, name).catalog()
         ]
 
     def _remove_from(self, name: str, doomed: Callable[[Record], bool]) -> int:
         items = (reader := ShardReader(self.folder, name)).catalog()
         if len(kept := [item for item in items if not doomed(item.record)]) < len(items):
-            with self.new_shard(reader.is_compressed, name) as writer:
+            with self.new_shard(
+                reader.is_compressed, extra_columns(item.record.labels for item in kept), name
+            ) as writer:
                 for item in kept:
                     # Damage is carried over with its checksum, so it neither passes for sound nor stops an erasure.
                     chunks = ((reader.chunk(*chunk[:3]), chunk[3]) for chunk in item.chunks)
@@ -175,8 +207,8 @@ class ShardWriter:
         offsets = pa.py_buffer(np.cumsum([0, *map(len, buffers)], dtype=np.int64))
         joined = buffers[0] if len(buffers) == 1 else pa.py_buffer(b"".join(buffers))
         data = pa.Array.from_buffers(pa.large_binary(), len(buffers), [None, offsets, joined])
-        labels = pa.Table.from_pylist(self._rows, SCHEMA.remove(len(SCHEMA) - 1))
-        self._file.write_table(labels.append_column(SCHEMA.field("data"), data))
+        labels = pa.Table.from_pylist(self._rows, self._file.schema.remove(DATA_COLUMN))
+        self._file.write_table(labels.add_column(DATA_COLUMN, SCHEMA.field("data"), data))
         self._rows, self._group, self._waiting_bytes = [], self._group + 1, 0
 
 
@@ -187,7 +219,7 @@ class ShardReader:
         self._source = folder.open(shard)
         with self._reading():
             self._file = pq.ParquetFile(self._source, pre_buffer=False)
-            self.is_compressed = self._file.metadata.row_group(0).column(len(SCHEMA) - 1).compression != "UNCOMPRESSED"
+            self.is_compressed = self._file.metadata.row_group(0).column(DATA_COLUMN).compression != "UNCOMPRESSED"
 
     def catalog(self) -> list[Archived]:
         with self._reading():
@@ -202,12 +234,12 @@ class ShardReader:
                 for row in json.loads(about["catalog"])
             ]
 
-    def still_held(self, items: list[Archived]) -> list[Archived]:
-        """Those of an earlier catalog that no erasure or correction has removed since, as they lie now."""
+    def still_held(self, items: list[Archived]) -> Sequence[Archived | None]:
+        """Each item of an earlier catalog as it lies now, or None if an erasure or a correction has removed it."""
         if all(item.shard_rows == self._file.metadata.num_rows for item in items):
             return items
-        wanted = {item.record.id for item in items}
-        return [item for item in self.catalog() if item.record.id in wanted]
+        now = {(item.record.labels.name, item.samples): item for item in self.catalog()}
+        return [now.get((item.record.labels.name, item.samples)) for item in items]
 
     def is_sound(self, item: Archived) -> bool:
         try:
@@ -245,7 +277,7 @@ class ShardReader:
             rows = self._file.metadata.row_group(group)
             if rows.num_rows == 1 and not self.is_compressed:
                 # A lone plain value ends its column, so it is mapped where it lies. Decoding it would copy it twice.
-                column = rows.column(len(SCHEMA) - 1)
+                column = rows.column(DATA_COLUMN)
                 self._source.seek(column.data_page_offset + column.total_compressed_size - size)
                 return self._source.read_buffer(size)
             if self._decoded[0] != group:

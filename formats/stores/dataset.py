@@ -4,6 +4,7 @@ import re
 import unicodedata
 import zipfile
 import zlib
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -30,7 +31,7 @@ MANIFEST_COLUMNS = ("path", "signer", "label", "session", "tenant", "simulated",
 RESERVED_COLUMNS = frozenset(
     {*MANIFEST_COLUMNS, "id", "content", "name", "position", "archive", "shard", "shard_rows", "stamp", "settings"}
     | {"chunk", "chunks", "checksum", "data", "recipe", "sensor", "problem", "error", "track", "time_velocity"}
-    | {"signature"}
+    | {"signature", "member"}
 )
 """The names that mmsign's own tables use."""
 SVC_NAME = re.compile(r"U(\d+)S(\d+)\.TXT", re.IGNORECASE)
@@ -65,6 +66,8 @@ class Labels:
     simulated: bool = False
     date: str = ""
     """When it was made, as YYYY-MM-DD."""
+    extra: tuple[tuple[str, str], ...] = ()
+    """The manifest's other columns that are filled in, as names and text in the order of the names."""
 
     @property
     def identity(self) -> tuple[str, str]:
@@ -106,6 +109,7 @@ class Entry:
 
 
 def read_dataset(source: str | Path) -> list[Entry]:
+    """Lists a data set's signatures with their labels. No recording is read until its entry is asked for it."""
     source = Path(source).absolute()
     if not source.exists():
         raise InputError("unreadable", f"{source} does not exist")
@@ -138,7 +142,13 @@ def manifest_row(labels: Labels) -> dict[str, str]:
 
 
 def write_manifest(folder: Path, signatures: list[Labels]) -> None:
-    write_table(folder / MANIFEST, MANIFEST_COLUMNS, (list(manifest_row(one).values()) for one in signatures))
+    header = [*MANIFEST_COLUMNS, *extra_columns(signatures)]
+    rows = (manifest_row(one) | dict(one.extra) for one in signatures)
+    write_table(folder / MANIFEST, header, ([row.get(name, "") for name in header] for row in rows))
+
+
+def extra_columns(signatures: Iterable[Labels]) -> list[str]:
+    return sorted({name for labels in signatures for name, _ in labels.extra})
 
 
 def is_listed_as_simulated(path: Path) -> bool:
@@ -185,11 +195,18 @@ def _from_manifest(path: Path) -> list[Entry]:
             position,
             row.get("simulated", "").lower() in TRUE_WORDS,
             _day(row.get("date", ""), f"{path.name}, line {line}"),
+            tuple(
+                sorted((_extra_name(name), cell) for name, cell in row.items() if cell and name not in MANIFEST_COLUMNS)
+            ),
         )
         entries.append(Entry(labels, listed_path(path.parent, row["path"])))
     if not entries:
         raise InputError("empty", f"{path.name} lists no signatures")
     return entries
+
+
+def _extra_name(column: str) -> str:
+    return f"manifest_{column}" if column in RESERVED_COLUMNS else column
 
 
 def _day(cell: str, where: str) -> str:

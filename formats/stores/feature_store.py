@@ -1,34 +1,31 @@
 """The feature store: Parquet parts with one row for each signature."""
 
-from collections.abc import Callable, Iterator, Sequence
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from numpy.typing import NDArray
 
 from mmsign.formats.errors import InputError
+from mmsign.formats.stores.columns import nested_type, to_column, to_rows
+from mmsign.formats.stores.dataset import extra_columns
 from mmsign.formats.stores.folder import Changed
 from mmsign.formats.stores.record_store import DAMAGE, RecordStore
-from mmsign.formats.stores.records import RECORD_FIELDS, Record, digest, with_ids
+from mmsign.formats.stores.records import RECORD_FIELDS, Record, digest, text_fields, with_ids
 
 FEATURES_VERSION = 1
 OTHER_RECIPES = "_other_recipes"
 MATRICES = ("track", "time_velocity")
-SCHEMA = pa.schema(
-    [
-        *RECORD_FIELDS,
-        ("recipe", pa.string()),
-        ("sensor", pa.string()),
-        ("problem", pa.string()),
-        *((name, pa.list_(pa.list_(pa.float32()))) for name in MATRICES),
-        ("signature", pa.large_binary()),
-    ],
-    metadata={"mmsign.features.version": str(FEATURES_VERSION)},
-)
-LISTED = [name for name in SCHEMA.names if name not in (*MATRICES, "signature")]
+FEATURE_FIELDS = [
+    *text_fields(("recipe", "sensor", "problem")),
+    *(pa.field(name, nested_type(2)) for name in MATRICES),
+    pa.field("signature", pa.large_binary()),
+]
+SMALL_TYPES = (pa.string(), pa.int64(), pa.bool_())
+OPERATOR_VERSION = b"mmsign.operator.version"
+FRONT_END = "_front_end.json"
 
 
 class FeatureStore(RecordStore):
@@ -44,25 +41,49 @@ class FeatureStore(RecordStore):
                 if not part.startswith(f"part-{recipe}-"):
                     folder.move(part, f"{OTHER_RECIPES}/{part}")
 
-    def write(self, recipe: str, rows: Sequence[dict[str, Any]]) -> None:
+    def write(self, recipe: str, table: pa.Table) -> None:
         """The part is named by what it holds, so writing it again changes nothing."""
-        columns = [
-            _matrices([row.get(field.name) for row in rows])
-            if field.name in MATRICES
-            else pa.array([row.get(field.name) for row in rows], field.type)
-            for field in SCHEMA
-        ]
-        self._put(f"part-{recipe}-{digest([row['id'] for row in rows])}.parquet", pa.table(columns, SCHEMA))
+        if len(table):
+            self._put(f"part-{recipe}-{digest(table['id'].to_pylist())}.parquet", table)
+
+    def replace(self, part: str, table: pa.Table) -> None:
+        self._put(part, table, durable=True)
+
+    def read(self, part: str, columns: Sequence[str] | None = None) -> pa.Table:
+        with self._open(part) as file:
+            return file.read(columns, use_threads=False)
+
+    def schema(self, part: str) -> pa.Schema:
+        with self._open(part) as file:
+            return file.schema_arrow
+
+    def ids(self, part: str) -> set[str]:
+        return set(self.read(part, ["id"])["id"].to_pylist())
 
     def rows(self, part: str, columns: Sequence[str] = ()) -> list[dict[str, Any]]:
         """The labels of every row, and these other columns."""
         with self._open(part) as file:
-            table = file.read([*LISTED, *columns], use_threads=False)
-        rows = table.drop_columns([name for name in MATRICES if name in columns]).to_pylist()
-        for name in set(MATRICES) & set(columns):
-            for row, value in zip(rows, table[name]):
-                row[name] = value.values.flatten().to_numpy().reshape(len(value), -1) if value.is_valid else None
-        return rows
+            small = [field.name for field in file.schema_arrow if field.type in SMALL_TYPES]
+            table = file.read([*small, *columns], use_threads=False)
+        return to_rows(table)
+
+    def operator_versions(self, part: str) -> dict[str, int]:
+        """Of the operators whose columns a part has."""
+        marked = (field for field in self.schema(part) if OPERATOR_VERSION in (field.metadata or ()))
+        return {field.name: int(field.metadata[OPERATOR_VERSION]) for field in marked}
+
+    def front_end(self) -> dict[str, Any]:
+        """The settings that its captures were gated with. Empty for the usual ones."""
+        try:
+            listed = json.loads(self.folder.read(FRONT_END) or '{"version": 1, "settings": {}}')
+            if listed["version"] != 1:
+                raise InputError("newer_format", f"{self.folder.path(FRONT_END)} has a newer format; upgrade mmsign")
+            return listed["settings"]
+        except (json.JSONDecodeError, KeyError, TypeError) as error:
+            raise InputError("damaged", f"{self.folder.path(FRONT_END)} cannot be read") from error
+
+    def set_front_end(self, settings: dict[str, Any]) -> None:
+        self.folder.write(FRONT_END, json.dumps({"version": 1, "settings": settings}).encode())
 
     def records(self, part: str) -> list[Record]:
         return [Record.from_row(row) for row in self.rows(part)]
@@ -87,12 +108,11 @@ class FeatureStore(RecordStore):
         if not any(kept):
             self.folder.delete(name)
         elif not all(kept):
-            with self._open(name) as file:
-                table = file.read(use_threads=False).filter(kept)
-            self._put(name, table, durable=True)
+            self.replace(name, self.read(name).filter(kept))
         return kept.count(False)
 
     def _put(self, part: str, table: pa.Table, *, durable: bool = False) -> None:
+        table = table.replace_schema_metadata({"mmsign.features.version": str(FEATURES_VERSION)})
         with self.folder.locked() as folder, folder.draft() as draft:
             pq.write_table(
                 table, draft, compression="none", use_dictionary=False, write_statistics=False, write_page_checksum=True
@@ -113,10 +133,24 @@ class FeatureStore(RecordStore):
             raise InputError("damaged", message) from error
 
 
-def _matrices(values: Sequence[NDArray[np.float32] | None]) -> pa.Array:
-    present = [value for value in values if value is not None]
-    widths = np.concatenate([[0], *(np.full(len(value), value.shape[1]) for value in present)])
-    flat = np.concatenate([np.empty(0, np.float32), *(value.ravel() for value in present)], dtype=np.float32)
-    lines = pa.ListArray.from_arrays(widths.cumsum().astype(np.int32), flat)
-    ends = np.cumsum([0, *(0 if value is None else len(value) for value in values)], dtype=np.int32)
-    return pa.ListArray.from_arrays(ends, lines, mask=pa.array([value is None for value in values]))
+def feature_columns(
+    rows: Sequence[dict[str, Any]], operators: Mapping[str, int]
+) -> Iterator[tuple[pa.Field, pa.Array]]:
+    """The columns that follow the labels, and last one for each of these operators and versions."""
+    for field in FEATURE_FIELDS:
+        values = [row.get(field.name) for row in rows]
+        yield field, to_column(values, 2) if field.name in MATRICES else pa.array(values, field.type)
+    for name, version in operators.items():
+        values = [row.get(name) for row in rows]
+        axes = next((value.ndim for value in values if value is not None), None)
+        column = to_column(values, axes) if axes else pa.nulls(len(rows))
+        yield pa.field(name, column.type, metadata={OPERATOR_VERSION: str(version)}), column
+
+
+def feature_table(rows: Sequence[dict[str, Any]], operators: Mapping[str, int]) -> pa.Table:
+    """Rows that have their labels and their features."""
+    extras = extra_columns(Record.from_row(row).labels for row in rows)
+    table = pa.Table.from_pylist(rows, pa.schema([*RECORD_FIELDS, *text_fields(extras)]))
+    for field, column in feature_columns(rows, operators):
+        table = table.append_column(field, column)
+    return table

@@ -12,6 +12,8 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, NamedTuple, Self
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 import pyarrow as pa
 
@@ -42,6 +44,8 @@ class Folder(ABC):
 
     @staticmethod
     def at(location: str | Path) -> "Folder":
+        if str(location).startswith("file://"):
+            location = url2pathname(urlsplit(str(location)).path)
         if "://" not in str(location):
             return LocalFolder(Path(location).absolute().as_posix())
         from mmsign.formats.stores.s3 import S3Folder

@@ -31,6 +31,8 @@ class RecordStore(ABC):
 
     def __init__(self, location: str | Path, *, create: bool = False) -> None:
         self.folder = folder = Folder.at(location)
+        self.location = str(location) if "://" in str(location) else folder.root
+        """Opens it from any working folder. A URL may hold credentials, so messages name `folder.root`."""
         marker = f"_{self.kind}.json"
         if create and folder.read(marker) is None:
             # Another run may have made the marker, and then a first file, since the marker was looked for.
@@ -82,7 +84,9 @@ class RecordStore(ABC):
     def erase(self, doomed: Callable[[Labels], bool]) -> int:
         """Removes these signatures for good: they are not taken in again from wherever they came."""
         with self.locked() as store:
-            marks: set[str] = set()
+            faults = store._set_aside()
+            own_faults = {one for one in faults if doomed(Labels(one.name, one.signer, "", tenant=one.tenant))}
+            marks = {fault.origin for fault in own_faults if fault.origin}
             holders, damage = [], []
             for name in store._data_files():
                 try:
@@ -96,7 +100,7 @@ class RecordStore(ABC):
             if marks:  # Listed first, so that an interruption cannot lose them.
                 listed = {"version": ERASED_VERSION, "digests": sorted(marks | store.erased())}
                 store.folder.write(ERASED, json.dumps(listed).encode())
-            store._forget_set_aside(doomed)
+            store.list_set_aside([fault for fault in faults if fault not in own_faults])
             return store._remove(holders, lambda record: doomed(record.labels), damage)
 
     def erased(self) -> frozenset[str]:
@@ -119,11 +123,10 @@ class RecordStore(ABC):
             else:
                 folder.delete(SET_ASIDE)
 
-    def _forget_set_aside(self, doomed: Callable[[Labels], bool]) -> None:
+    def _set_aside(self) -> list[SetAside]:
+        """Empty for a list that does not say whose each line is: it could name anyone, so an erasure drops it."""
         try:
             table = parse_table(decode_text(self.folder.read(SET_ASIDE) or b""), SET_ASIDE_COLUMNS)
-            rows = zip(*(table.columns[name] for name in SET_ASIDE_COLUMNS))
-            faults = [SetAside(*map(unguarded, row)) for row in rows]
-        except InputError:  # A list that does not say whose each line is could name anyone.
-            faults = []
-        self.list_set_aside([one for one in faults if not doomed(Labels(one.name, one.signer, "", tenant=one.tenant))])
+        except InputError:
+            return []
+        return [SetAside(*map(unguarded, row)) for row in zip(*(table.columns[name] for name in SET_ASIDE_COLUMNS))]

@@ -63,6 +63,8 @@ class S3Folder(Folder):
         try:
             yield _connected(self.settings)
         except (BotoCoreError, ClientError, Boto3Error, RetriesExceededError, HTTPError) as error:
+            if isinstance(error, ClientError) and error.response["Error"]["Code"] == "NoSuchBucket":
+                raise InputError("bad_location", f"there is no bucket {self.root.partition('/')[0]}") from error
             raise Unavailable("storage", f"s3://{self.root} cannot be used now ({error}); nothing is lost") from error
 
     @contextmanager

@@ -109,7 +109,9 @@ class TrainingLoop:
             for name, values in state.items()
         }
         plain = {"groups": optimiser["param_groups"], "schedule": self.schedule.state_dict(), "curve": self.curve}
-        return safetensors.torch.save(tensors | {"plain/json": torch.tensor(list(json.dumps(plain).encode()), dtype=torch.uint8)})
+        return safetensors.torch.save(
+            tensors | {"plain/json": torch.tensor(list(json.dumps(plain).encode()), dtype=torch.uint8)}
+        )
 
     def restore(self, data: bytes) -> None:
         parts, plain = _parsed(data)

@@ -55,7 +55,9 @@ class TrainingPlan:
         split, method = split_signers(labels, training.seed, group_count), training.verifier_class
         sizes = method.checked_sizes(dict(training.sizes))
         if start and (start.verifier.method, start.sensor) != (method.method, sensor):
-            raise InputError("wrong_model", f"a {start.sensor} {start.verifier.method} model cannot start this training")
+            raise InputError(
+                "wrong_model", f"a {start.sensor} {start.verifier.method} model cannot start this training"
+            )
         if start and start.verifier.sizes | dict(training.sizes) != start.verifier.sizes:
             raise InputError("wrong_model", f"the starting model's sizes are {start.verifier.sizes}, and cannot change")
         if method.method in INSTALLED_METHODS and not training.from_scratch and sizes == method.default_sizes:
@@ -69,7 +71,9 @@ class TrainingPlan:
         if method.method == DEFAULT_METHOD and not split.has_forgeries:
             training = replace(training, steps=0)
         # Trained weights hold only for the features that they were trained on.
-        return TrainingPlan(replace(training, sizes=tuple(start.verifier.sizes.items())), sensor, split, start, start.recipe)
+        return TrainingPlan(
+            replace(training, sizes=tuple(start.verifier.sizes.items())), sensor, split, start, start.recipe
+        )
 
     @property
     def checked(self) -> list[str]:
@@ -83,7 +87,9 @@ class TrainingPlan:
     @property
     def can_set_threshold(self) -> bool:
         """Whether the validation signers that are new to the starting model have forgeries enough for the rate."""
-        return rate_is_measurable([self.split.skilled[name] for name in self._unseen(self.split.validation)], self._rate)
+        return rate_is_measurable(
+            [self.split.skilled[name] for name in self._unseen(self.split.validation)], self._rate
+        )
 
     def learner(self, groups: Mapping[int, Sequence[Signer]], device: "torch.device") -> "Learner":
         learner_class = self.training.verifier_class.learner()

@@ -76,7 +76,9 @@ class AlignedVerifier(PairwiseVerifier):
     def prepare(self, features: Features) -> Description:
         moved = motion(features)
         encoded = encode(self.weights, moved.inputs, tap_rows(len(moved.inputs)))
-        return Description(*(part.astype(np.float32) for part in (encoded, moved.compared, moved.pressure, moved.overall)))
+        return Description(
+            *(part.astype(np.float32) for part in (encoded, moved.compared, moved.pressure, moved.overall))
+        )
 
     def align(self, reference: Description, questioned: Description) -> NDArray[np.intp]:
         """[reference or questioned, step]: the rows that belong together."""

@@ -39,7 +39,9 @@ def cross_entropy(parameters: Parameters, module: nn.Module, canvases: Tensor, s
     return (signed_weights.abs() * softplus(-signed_weights.sign() * logits(module, parameters, canvases))).sum()
 
 
-def inner_loop(parameters: Parameters, gradient: Callable[[Parameters], Parameters], steps: int) -> Iterator[Parameters]:
+def inner_loop(
+    parameters: Parameters, gradient: Callable[[Parameters], Parameters], steps: int
+) -> Iterator[Parameters]:
     """Equations 13 and 17: the parameters after each step down the support set's gradient."""
     for _ in range(steps):
         slopes = gradient(parameters)

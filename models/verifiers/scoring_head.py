@@ -96,7 +96,9 @@ def head_scores(weights: Floats, evidence: Evidence, *, trust_pressure: bool) ->
     inputs = HeadInputs.of(evidence)
     matrix, band = inputs.matrix(), weights[evidence.band]
     without, with_pressure = (_all_met(matrix @ band[kind].T) for kind in (WITHOUT_PRESSURE, WITH_PRESSURE))
-    return np.where(inputs.has_pressure, with_pressure if trust_pressure else np.minimum(with_pressure, without), without)
+    return np.where(
+        inputs.has_pressure, with_pressure if trust_pressure else np.minimum(with_pressure, without), without
+    )
 
 
 def _all_met(outputs: Floats) -> Floats:
@@ -139,7 +141,7 @@ def fit_head(cases: Iterable[tuple[Evidence, NDArray[np.intp]]], prior: Floats) 
 
 
 def _logistic_regression(inputs: Floats, is_genuine: NDArray[np.bool_], prior: Floats) -> Floats:
-    """Both classes weigh alike. The penalty draws towards the prior, which scikit-learn's cannot, and spares the constant."""
+    """Both classes weigh alike. The penalty draws towards the prior, which scikit-learn's cannot do."""
     from scipy.optimize import minimize
     from scipy.special import expit
 

@@ -71,7 +71,9 @@ class RadarFeatures:
 class FrontEnd:
     """Takes frames as they come, in any grouping, and keeps no more of them than it returns."""
 
-    def __init__(self, profile: RadarProfile, device: str = "cpu", settings: FrontEndSettings = FrontEndSettings()) -> None:
+    def __init__(
+        self, profile: RadarProfile, device: str = "cpu", settings: FrontEndSettings = FrontEndSettings()
+    ) -> None:
         self.plan = range_plan(profile, settings)
         self._device, self._gate = resolve_device(device), Gate(self.plan)
         self.block_frames: int = self._stage().block_frames
@@ -86,7 +88,9 @@ class FrontEnd:
             yield self._gate(self._stage()(frames[first : first + self.block_frames]))
 
 
-def extract(capture: Capture | GatedSamples, device: str = "cpu", settings: FrontEndSettings = FrontEndSettings()) -> RadarFeatures:
+def extract(
+    capture: Capture | GatedSamples, device: str = "cpu", settings: FrontEndSettings = FrontEndSettings()
+) -> RadarFeatures:
     """The whole front end, on `cpu`, `cuda` or `auto`. A capture that cannot be judged still gives its `problems`."""
     gated = capture if isinstance(capture, GatedSamples) else gate_capture(capture, device, settings)
     time_velocity, track = time_velocity_map(gated), motion_track(gated)
@@ -95,7 +99,9 @@ def extract(capture: Capture | GatedSamples, device: str = "cpu", settings: Fron
     )
 
 
-def gate_capture(capture: Capture, device: str = "cpu", settings: FrontEndSettings = FrontEndSettings()) -> GatedSamples:
+def gate_capture(
+    capture: Capture, device: str = "cpu", settings: FrontEndSettings = FrontEndSettings()
+) -> GatedSamples:
     """Only the range stage and the gate: what a station sends. The samples stay on the device."""
     if (seconds := capture.frames * capture.profile.frame_period_s) > MAX_RECORDING_S:
         raise InputError("too_long", f"the capture lasts {seconds:,.0f} s, over the limit of {MAX_RECORDING_S:.0f} s")

@@ -4,6 +4,8 @@ Sixteen chirps go through each step side by side, one in each lane; those sixtee
 radix-8 pass, then only the near bins. Work arrays of `VECTOR` hold one value for each chirp of a tile.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -37,6 +39,8 @@ from mmsign.operators.simd import (
 
 Floats = NDArray[np.float32]
 Vectors = NDArray[np.void]
+Vector = Any
+"""Sixteen floats as one value, which exists only inside kernels."""
 RADIX = 8
 EDGE_WORDS = 8
 """So many zeros just beside a zero run show that the fill goes on there."""
@@ -52,7 +56,9 @@ class CpuRangeStage:
         self._tiles = -(-profile.loops // LANES)
         self._word_pairs = aligned_zeros((profile.loop_words // 2,), VECTOR)
         self._residues = aligned_zeros((steps, RADIX), COMPLEX_VECTOR)
-        self._subs = aligned_zeros((profile.channels, plan.bins, self._tiles, plan.settings.sub_signals), COMPLEX_VECTOR)
+        self._subs = aligned_zeros(
+            (profile.channels, plan.bins, self._tiles, plan.settings.sub_signals), COMPLEX_VECTOR
+        )
 
     def __call__(self, frames: Frames) -> RangeBlock:
         plan, profile = self.plan, self.plan.profile
@@ -107,7 +113,7 @@ def _intact_loops(words: NDArray[np.int16]) -> Floats:
 
 
 @inlined
-def _word(word_pairs: Vectors, offset: int, bits: int) -> Vectors:
+def _word(word_pairs: Vectors, offset: int, bits: int) -> Vector:
     """One word of each chirp in the tile, as a number. A lane holds two words, the odd one in its upper half."""
     return signed_field(load(word_pairs, (offset >> 1,)), 32 - bits - 16 * (offset & 1), bits)
 
@@ -207,7 +213,7 @@ def _sub_spectra(
 
 
 @inlined
-def _add(array: Floats, index: tuple, values: Vectors) -> None:
+def _add(array: Floats, index: tuple, values: Vector) -> None:
     store(array, index, load(array, index) + values)
 
 

@@ -65,7 +65,9 @@ def stages(
     }
     axes = _slow_axes(profile, numbers) | {
         "range": _labelled("range", np.arange(plan.bins) * plan.bin_m, "m"),
-        "gated_range": _labelled("gated_range", (gated.first_bin + np.arange(gated.samples.shape[2])) * plan.bin_m, "m"),
+        "gated_range": _labelled(
+            "gated_range", (gated.first_bin + np.arange(gated.samples.shape[2])) * plan.bin_m, "m"
+        ),
         "velocity": _labelled("velocity", radar.velocities_m_per_s, "m/s"),
         "map_time": _labelled("map_time", radar.times_s, "s"),
         "time": _labelled("time", np.arange(len(radar.track)) / TRACK_RATE_HZ, "s"),

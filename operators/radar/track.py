@@ -43,7 +43,7 @@ MOVING_OVER_REST = 4
 MOVING_OF_PEAK = (0.05, 0.2)
 """The least and the most of the peak speed that still counts as rest."""
 STROKE_OVER_MOVING, STROKE_OF_PEAK = 1.1, 0.07
-"""What a stroke must keep of its speed when smoothed. Noise averages out over a stroke's length, and a stroke does not."""
+"""What a stroke keeps of its speed when smoothed over its own length, over which noise averages out."""
 
 
 def motion_track(gated: GatedSamples) -> NDArray[np.float32]:
@@ -114,7 +114,9 @@ def _static_echo(echoes: Any) -> Any:
     """
     xp = array_module(echoes)
     means = echoes.mean(axis=2)
-    weights = (xp.abs(echoes[..., ::MOTION_STRIDE] - means[..., None]) ** 2).sum(axis=(0, 2), dtype=np.float64) ** 2 + 1e-30
+    weights = (xp.abs(echoes[..., ::MOTION_STRIDE] - means[..., None]) ** 2).sum(
+        axis=(0, 2), dtype=np.float64
+    ) ** 2 + 1e-30
     return means @ (weights / weights.sum()).astype(np.complex64)
 
 

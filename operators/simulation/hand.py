@@ -43,7 +43,9 @@ def perform(plan: StrokePlan, halting: float, random: Random) -> PenMotion:
 
     def ripple(band_hz: tuple[float, float]) -> Floats:
         """Unit noise within a band."""
-        turns = np.arange(count)[:, None] / RATE_HZ * random.uniform(*band_hz, RIPPLE_TONES) + random.random(RIPPLE_TONES)
+        turns = np.arange(count)[:, None] / RATE_HZ * random.uniform(*band_hz, RIPPLE_TONES) + random.random(
+            RIPPLE_TONES
+        )
         return np.sin(2 * np.pi * turns).sum(axis=1) / np.sqrt(RIPPLE_TONES / 2)
 
     clock = np.exp(min(halting, MOST_HALTING) * ripple(SURGE_HZ)).cumsum()
@@ -51,7 +53,9 @@ def perform(plan: StrokePlan, halting: float, random: Random) -> PenMotion:
     median = plan.overlaps * np.minimum(plan.seconds, LONGEST_SPREAD * np.median(plan.seconds)) / plan.skews
     since = clock[:, None] - (middles - median)
     done = ndtr(np.log(np.maximum(since, 1e-9) / median) / plan.skews)
-    bends = np.where(np.abs(plan.bends) < LEAST_BEND_RAD, LEAST_BEND_RAD, plan.bends.clip(-MOST_BEND_RAD, MOST_BEND_RAD))
+    bends = np.where(
+        np.abs(plan.bends) < LEAST_BEND_RAD, LEAST_BEND_RAD, plan.bends.clip(-MOST_BEND_RAD, MOST_BEND_RAD)
+    )
     path = (plan.steps * np.expm1(1j * bends * done) / np.expm1(1j * bends)).sum(axis=1)
     path += TREMOR * (1 + TREMOR_BY_HALTING * halting) * (ripple(TREMOR_HZ) + 1j * ripple(TREMOR_HZ))
     down = ~plan.in_air[np.minimum(np.searchsorted(edges, clock) - 1, len(plan.steps) - 1)]

@@ -19,7 +19,8 @@ from mmsign.operators.simulation.scene import Scene
 from mmsign.operators.simulation.signers import generated_set
 from mmsign.pipelines.evaluate import Candidate, evaluate, score_signers
 from mmsign.pipelines.runtime.cluster import ray_running
-from mmsign.pipelines.runtime.jobs import ProgressCallback, every_result, silent
+from mmsign.pipelines.runtime.jobs import run_jobs
+from mmsign.pipelines.runtime.progress import ProgressCallback, silent
 from mmsign.pipelines.samples import Samples
 from mmsign.pipelines.simulate import Motion, Recorder, motions, simulate_features
 
@@ -94,7 +95,7 @@ def paper_tables(
             "generated", motions(generated_set(2 * budget.scene_signers, 14, 10, 10, IMITATED_SEED)), Recorder()
         )
         jobs.append(("generated signers", imitated, imitated, {labels.claimed for labels in imitated.labels()}))
-        for found in every_result(partial(_under_condition, models, protocol), jobs, "scenes", progress):
+        for found in run_jobs(partial(_under_condition, models, protocol), jobs, "scenes", progress):
             rows |= found
     about = {"source": Path(source).name, "budget": {"name": budget_name, **asdict(budget)}}
     about["signers"] = evaluation.scored[PAPER].signers  # type: ignore[assignment]

@@ -1,11 +1,13 @@
 """Starts a private Ray on loopback, or joins a cluster. Ray reads its settings on import, so it is imported late."""
 
+import atexit
 import logging
 import os
 import secrets
 import shutil
 import site
 import sys
+import sysconfig
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -15,8 +17,10 @@ from typing import Any
 
 import psutil
 
-from mmsign.formats.errors import InputError
+from mmsign.formats.errors import Unavailable
+from mmsign.operators import plugins
 from mmsign.operators.device import resolve_device
+from mmsign.pipelines.runtime.ray_internals import keep_node_on_loopback
 from mmsign.pipelines.runtime.scratch import scratch_folder
 
 PACKAGES = ("formats", "operators", "models", "pipelines", "serving")
@@ -55,7 +59,11 @@ def is_local(address: str | None) -> bool:
 
 @contextmanager
 def ray_running(address: str | None = None, environment: dict[str, str] | None = None) -> Iterator[None]:
-    """`environment` reaches every process of a private Ray, and this job's workers on a cluster."""
+    """Within this, Ray runs: the one that runs already, the cluster at `address` or RAY_ADDRESS, or a private one.
+
+    A private Ray listens only on loopback, and asks nothing of the network. `environment` reaches every process of a
+    private Ray, and this job's workers on a cluster.
+    """
     address = resolved(address)
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
         yield
@@ -69,6 +77,31 @@ def ray_running(address: str | None = None, environment: dict[str, str] | None =
         else:
             stack.enter_context(_joined_ray(address, scratch, environment or {}))
         yield
+
+
+def keep_ray_running() -> None:
+    """Until this process ends, for a lazy Dataset that outlives the call that made it. Ray would start an open one."""
+    stack = ExitStack()
+    stack.enter_context(ray_running())
+    atexit.register(stack.close)
+    if is_own_cluster():
+        quiet_ray_data()
+
+
+def quiet_ray_data() -> None:
+    """Its own bars and logs would bury a command's."""
+    import ray.data
+
+    context = ray.data.DataContext.get_current()
+    context.enable_progress_bars = context.print_on_execution_start = False
+    logging.getLogger("ray.data").setLevel(logging.CRITICAL)
+
+
+def arrow_location(location: str | Path) -> tuple[Any, str]:
+    """A folder or URL as the file system and path that Ray takes."""
+    from pyarrow import fs
+
+    return fs.FileSystem.from_uri(str(location) if "://" in str(location) else Path(location).absolute())
 
 
 def _init(**settings: Any) -> None:
@@ -96,6 +129,10 @@ def _own_ray(scratch: Path, environment: dict[str, str]) -> Iterator[None]:
     os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
     # A head asks the clouds' metadata addresses what it runs on, unless its home has this file.
     (scratch / "ray_bootstrap_config.yaml").write_text("{}")
+    os.environ.setdefault("RAY_DATA_PARQUET_FOOTER_NUM_ACTORS", "1")
+    own_code = {str(path.parent) for path in plugins.packages_in_use()} - {sysconfig.get_path("purelib")}
+    if search_path := [*filter(None, [os.environ.get("PYTHONPATH")]), *sorted(own_code)]:
+        os.environ["PYTHONPATH"] = os.pathsep.join(search_path)
     os.environ.setdefault("PYTHONUSERBASE", site.getuserbase())
     for name, place in (
         ("XDG_CACHE_HOME", ".cache"),
@@ -106,7 +143,7 @@ def _own_ray(scratch: Path, environment: dict[str, str]) -> Iterator[None]:
         os.environ.setdefault(name, os.path.expanduser(f"~/{place}"))
     import ray
 
-    ray._private.ray_constants.ENABLE_RAY_CLUSTER = False  # In case the caller imported Ray before.
+    keep_node_on_loopback()
     home = os.path.expanduser("~")
     try:
         os.environ["HOME"] = str(scratch)
@@ -133,27 +170,28 @@ def _joined_ray(address: str, scratch: Path, environment: dict[str, str]) -> Ite
     for package in PACKAGES:
         source = import_module(f"mmsign.{package}").__path__[0]
         shutil.copytree(source, scratch / "mmsign" / package, ignore=shutil.ignore_patterns("__pycache__"))
+    modules = [str(path) for path in (scratch / "mmsign", *plugins.packages_in_use())]
     import ray
 
     try:
         _init(
             address=address,
-            runtime_env={"py_modules": [str(scratch / "mmsign")], "env_vars": environment},
+            runtime_env={"py_modules": modules, "env_vars": environment},
         )
     except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
-        raise InputError("no_cluster", f"the Ray cluster at {address} cannot be joined: {error}") from error
+        raise Unavailable("no_cluster", f"the Ray cluster at {address} cannot be joined: {error}") from error
     try:
         yield
     finally:
         ray.shutdown()
 
 
-def use_gpus(device: str, address: str | None, why_not: Callable[[], str]) -> bool:
-    """Whether a job's workers get GPUs. `why_not` tries the job's library on one.
+def use_gpus(device: str, why_not: Callable[[], str]) -> bool:
+    """Whether a job's workers get GPUs, once Ray runs. `why_not` tries the job's library on one.
 
     On a cluster, `cuda` waits for the autoscaler to bring a GPU, and `auto` takes one only if it is there and works.
     """
-    if device == "cpu" or is_local(address):
+    if device == "cpu" or is_own_cluster():
         return resolve_device(device, why_not) == "cuda"
     import ray
 

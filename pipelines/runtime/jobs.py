@@ -1,95 +1,102 @@
-"""Runs jobs on a Ray Data actor pool. A job names its input and writes its output, so no bulk crosses Ray."""
+"""Sizes work to the cluster: pools of Ray Data actors, and plain tasks for jobs that are not rows of data."""
 
-import logging
-import pickle
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from mmsign.formats.errors import InputError
+from mmsign.formats.errors import MmsignError, Unavailable
 from mmsign.pipelines.runtime.cluster import SPARE_CPUS, is_own_cluster
+from mmsign.pipelines.runtime.progress import ProgressCallback, silent
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
-ProgressCallback = Callable[[str, float, float], None]
-"""Told a stage's name, how much of it is done, and how much there is."""
 WORKERS_A_GPU = 8
 """Reading and checking a capture takes a core far longer than a GPU needs for it."""
 RETRIES = 3
 MOST_CLUSTER_WORKERS = 1024
+MANY_JOBS_A_WORKER = 8
+"""With more, each actor is handed its next job early. With fewer, that would leave others idle at the end."""
 
 
-def silent(_stage: str, _done: float, _total: float) -> None:
-    return
+def _workers(*, gpu: bool) -> tuple[int, int]:
+    """How many there is room for now, and how many an autoscaler could make room for."""
+    import ray
 
-
-def quiet_ray_data() -> None:
-    import ray.data
-
-    context = ray.data.DataContext.get_current()
-    context.enable_progress_bars = context.print_on_execution_start = False
-    warnings.filterwarnings("ignore", "`ray_remote_args`")  # Retries have no other setting yet.
-    logging.getLogger("ray.data").setLevel(logging.CRITICAL)
-
-
-class _Worker:
-    def __init__(self, work: Callable[[Any], Any]) -> None:
-        self._work = work
-
-    def __call__(self, batch: dict[str, Any]) -> dict[str, list[bytes]]:
-        try:
-            result = self._work(pickle.loads(batch["job"][0]))
-        except Exception as error:  # It is raised again in the driver, without Ray's wrapping.
-            result = error
-        return {"result": [pickle.dumps(result)]}
-
-
-def map_jobs(work: Callable[[Job], Result], jobs: Sequence[Job], *, gpu: bool = False) -> Iterator[Result]:
-    """Results in any order. A job whose worker keeps dying gives none, so the caller must count them."""
-    if not jobs:
-        return
-    import ray.data
-
-    quiet_ray_data()
     resources = ray.cluster_resources()
-    ready = int(resources.get("CPU", 1)) - SPARE_CPUS * is_own_cluster()
-    ready = max(min(ready, len(jobs), int(resources.get("GPU", 0) * WORKERS_A_GPU) if gpu else ready), 1)
-    most = ready if is_own_cluster() else min(len(jobs), MOST_CLUSTER_WORKERS)
-    results = ray.data.from_items(
-        [{"job": pickle.dumps(job)} for job in jobs], override_num_blocks=len(jobs)
-    ).map_batches(
-        _Worker,
-        fn_constructor_args=(work,),
-        batch_size=1,
-        compute=ray.data.ActorPoolStrategy(
-            min_size=ready if is_own_cluster() else 1,
-            initial_size=ready,
-            max_size=most,
-            max_tasks_in_flight_per_actor=2 if len(jobs) > 8 * ready else 1,
-        ),
-        num_cpus=1,
-        num_gpus=1 / WORKERS_A_GPU if gpu else None,
-        max_task_retries=RETRIES,
+    ready = int(resources.get("CPU", 1)) - (SPARE_CPUS if is_own_cluster() else 0)
+    if gpu:
+        ready = min(ready, int(resources.get("GPU", 0) * WORKERS_A_GPU))
+    return max(ready, 1), max(ready, 1) if is_own_cluster() else MOST_CLUSTER_WORKERS
+
+
+def _resources(*, gpu: bool) -> dict[str, float]:
+    return {"num_cpus": 1, "num_gpus": 1 / WORKERS_A_GPU} if gpu else {"num_cpus": 1}
+
+
+def actor_pool(jobs: int | None, *, gpu: bool) -> dict[str, Any]:
+    """The options of `map_batches` for so many jobs, or for an unknown number within a longer pipeline."""
+    import ray.data
+
+    warnings.filterwarnings("ignore", "`ray_remote_args`")  # Retries have no other setting yet.
+    ready, most = (min(count, jobs or count) for count in _workers(gpu=gpu))
+    pool = ray.data.ActorPoolStrategy(
+        min_size=ready if is_own_cluster() else 1,
+        # The stages around it need CPUs too.
+        initial_size=ready if jobs or is_own_cluster() else 1,
+        max_size=most,
+        max_tasks_in_flight_per_actor=2 if jobs and jobs > MANY_JOBS_A_WORKER * ready else 1,
     )
-    results.context.max_errored_blocks = -1
-    for batch in results.iter_batches(batch_size=None, prefetch_batches=0):
-        for pickled in batch["result"]:
-            if isinstance(result := pickle.loads(pickled), Exception):
-                raise result
-            yield result
+    return {"compute": pool, "max_task_retries": RETRIES, **_resources(gpu=gpu)}
 
 
-def every_result(
-    work: Callable[[Job], Result], jobs: Sequence[Job], stage: str, progress: ProgressCallback, *, gpu: bool = False
+def _call(work: Callable[[Job], Result], job: Job) -> Result:
+    return work(job)
+
+
+def run_jobs(
+    work: Callable[[Job], Result],
+    jobs: Sequence[Job],
+    stage: str = "",
+    progress: ProgressCallback = silent,
+    *,
+    gpu: bool = False,
 ) -> list[Result]:
-    results: list[Result] = []
+    """Each job's result, in their order. A job names its input and writes its output, so no bulk crosses Ray."""
+    if not jobs:
+        return []
+    import ray
+
+    # With a GPU, Ray would otherwise start a new process for every task.
+    task: Any = ray.remote(max_retries=RETRIES, max_calls=0, **_resources(gpu=gpu))(_call)  # type: ignore[call-overload]
+    shared, at_once = ray.put(work), _workers(gpu=gpu)[1]
+    running: dict[Any, int] = {}
+    results: dict[int, Result] = {}
     progress(stage, 0, len(jobs))
-    for result in map_jobs(work, jobs, gpu=gpu):
-        results.append(result)
-        progress(stage, len(results), len(jobs))
-    if len(results) < len(jobs):
-        raise InputError("worker_lost", f"{stage}: a worker died again and again, most likely for want of memory")
-    return results
+    try:
+        while len(results) < len(jobs):
+            while len(running) < at_once and (number := len(running) + len(results)) < len(jobs):
+                running[task.remote(shared, jobs[number])] = number
+            (done,), _ = ray.wait(list(running))
+            results[running.pop(done)] = _result_of(done, stage)
+            progress(stage, len(results), len(jobs))
+    finally:
+        for unfinished in running:
+            ray.cancel(unfinished, force=True)
+    return [results[number] for number in range(len(jobs))]
+
+
+def _result_of(task: Any, stage: str) -> Any:
+    import ray
+
+    try:
+        return ray.get(task)
+    except ray.exceptions.RayTaskError as error:
+        if isinstance(error.cause, MmsignError | OSError):  # These are for users, and need no traceback of Ray's.
+            raise error.cause from None
+        raise
+    except ray.exceptions.RayError as error:
+        message = f"{stage}: a worker died again and again, most likely for want of memory"
+        raise Unavailable("worker_lost", message) from error
 
 
 def batched(items: Sequence[Job], weight: Callable[[Job], float]) -> list[list[Job]]:

@@ -1,43 +1,68 @@
-"""Lets training workers on one machine meet in a file. Torch's own meeting point listens on every interface."""
+"""Every use of Ray's private names. Each keeps something on loopback that Ray has no setting for.
+
+A new release of Ray may move any of them. `PRIVATE_NAMES` is what its test then names.
+"""
 
 import uuid
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
-import ray
-from ray.train.torch.config import (
-    TorchConfig,
-    _set_torch_distributed_env_vars,
-    _setup_torch_process_group,
-    _TorchBackend,
-)
+PRIVATE_NAMES = {
+    "cluster switch": ("ray._private.ray_constants", "ENABLE_RAY_CLUSTER"),
+    "replica port": ("ray.serve._private.replica", "add_port_to_grpc_server"),
+    "torch backend": ("ray.train.torch.config", "_TorchBackend"),
+    "torch environment": ("ray.train.torch.config", "_set_torch_distributed_env_vars"),
+    "torch process group": ("ray.train.torch.config", "_setup_torch_process_group"),
+}
 
 
-class _FileBackend(_TorchBackend):
-    def on_start(self, worker_group: Any, backend_config: Any) -> None:
-        backend = "nccl" if worker_group.get_resources_per_worker().get("GPU") else "gloo"
-        # Workers that restart after a failure must not find the old meeting.
-        place, size = f"file://{backend_config.folder}/{uuid.uuid4().hex}", len(worker_group)
-        worker_group.execute(_set_torch_distributed_env_vars)
-        ray.get(
-            [
-                worker_group.execute_single_async(
-                    rank,
-                    _setup_torch_process_group,
-                    backend=backend,
-                    world_rank=rank,
-                    world_size=size,
-                    init_method=place,
-                )
-                for rank in range(size)
-            ]
-        )
+def private(purpose: str) -> Any:
+    module, name = PRIVATE_NAMES[purpose]
+    try:
+        return getattr(import_module(module), name)
+    except (ImportError, AttributeError) as error:
+        raise RuntimeError(f"this Ray has no {module}.{name}, which mmsign needs as its {purpose}") from error
 
 
-@dataclass
-class FileRendezvous(TorchConfig):
-    folder: str = ""
+def _replace(purpose: str, value: Any) -> None:
+    private(purpose)  # Setting a name that Ray no longer reads would pass in silence.
+    module, name = PRIVATE_NAMES[purpose]
+    setattr(import_module(module), name, value)
 
-    @property
-    def backend_cls(self) -> type:
-        return _FileBackend
+
+def keep_node_on_loopback() -> None:
+    """Ray reads the variable for this on import, which a user's program may have done already."""
+    _replace("cluster switch", False)
+
+
+def keep_replica_on_loopback() -> None:
+    """Serve gives every replica a gRPC port on all interfaces. Call this in the replica's constructor."""
+    listen = private("replica port")
+    _replace("replica port", lambda server, _address: listen(server, "127.0.0.1:0"))
+
+
+def file_rendezvous(folder: str) -> Any:
+    """A TorchConfig whose workers meet in a file. Torch's own meeting point listens on every interface."""
+    import ray
+    from ray.train.torch import TorchConfig
+
+    class FileBackend(private("torch backend")):  # type: ignore[misc]
+        def on_start(self, worker_group: Any, backend_config: Any) -> None:
+            options = {
+                "backend": "nccl" if worker_group.get_resources_per_worker().get("GPU") else "gloo",
+                "world_size": len(worker_group),
+                # Workers that restart after a failure must not find the old meeting.
+                "init_method": f"file://{folder}/{uuid.uuid4().hex}",
+            }
+            worker_group.execute(private("torch environment"))
+            join, ranks = private("torch process group"), range(len(worker_group))
+            ray.get([worker_group.execute_single_async(rank, join, world_rank=rank, **options) for rank in ranks])
+
+    @dataclass
+    class FileRendezvous(TorchConfig):
+        @property
+        def backend_cls(self) -> type:
+            return FileBackend
+
+    return FileRendezvous()

@@ -11,8 +11,9 @@ from starlette.requests import ClientDisconnect
 
 from mmsign.formats.errors import MmsignError
 from mmsign.serving.http import signer_routes, stream_route, tenant_routes
-from mmsign.serving.http.authentication import Authentication, Doorkeeper, Service
+from mmsign.serving.http.authentication import AuthenticationMiddleware, Authenticator, Service
 from mmsign.serving.http.errors import error_response, response_to
+from mmsign.serving.http.rate_limits import ConcurrencyLimiter
 from mmsign.serving.schemas import Error
 from mmsign.serving.service.service import VerificationService
 
@@ -26,8 +27,9 @@ PAGE_HEADERS = {
 def build_api(service: VerificationService) -> FastAPI:
     # The interactive pages are off, since they load their scripts from outside.
     app = FastAPI(title="mmsign", version="1", docs_url=None, redoc_url=None, redirect_slashes=False)
-    app.state.service, app.state.doorkeeper = service, Doorkeeper(service)
-    app.add_middleware(Authentication, doorkeeper=app.state.doorkeeper)
+    state = app.state
+    state.service, state.authenticator, state.limiter = service, Authenticator(service), ConcurrencyLimiter()
+    app.add_middleware(AuthenticationMiddleware, authenticator=state.authenticator, limiter=state.limiter)
     errors: dict[int | str, dict[str, Any]] = {status: {"model": Error} for status in ("4XX", 422, 503)}
     for router in (signer_routes.router, tenant_routes.router, stream_route.router):
         app.include_router(router, responses=errors)

@@ -1,34 +1,25 @@
-"""Who may call the API, how often, and how much of a replica's work one caller may have at once."""
+"""Who may call the API."""
 
-import asyncio
-import os
 import re
-import threading
-import time
-from collections import defaultdict
-from collections.abc import Callable
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from fastapi import Depends, Request
 from fastapi.security import HTTPBearer
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers
-from starlette.responses import JSONResponse, Response
+from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from mmsign.formats.errors import InputError, MmsignError
-from mmsign.serving.http.errors import TryLater, response_to
-from mmsign.serving.http.proxy_limits import KEY_CHECK_HEADER, bearer_key, needs_key
+from mmsign.serving.http.errors import response_to
+from mmsign.serving.http.proxy_limits import KEY_CHECK_HEADER, bearer_key, is_upload, needs_key
+from mmsign.serving.http.rate_limits import ConcurrencyLimiter, RateLimiter
 from mmsign.serving.schemas import Caller
 from mmsign.serving.service.access import RevokedKey, authenticate
 from mmsign.serving.service.service import VerificationService
 
-BURST_S = 5
-THREADS_A_KEY, THREADS_A_TENANT = 2, 4
-"""A replica computes on one core, so more threads would only make other callers wait."""
 SIGNER_PATH = re.compile(r"/v1/signers/([^/]+)(?:/([^/]+))?.*", re.DOTALL)
 SIGNING_ACTIONS = {"verify": "verify", "stream": "verify", "signatures": "enrol"}
-Result = TypeVar("Result")
 
 
 def attempted(scope: Scope) -> tuple[str, str | None]:
@@ -38,54 +29,46 @@ def attempted(scope: Scope) -> tuple[str, str | None]:
     return "request" if scope.get("method") == "DELETE" else SIGNING_ACTIONS.get(named[2], "request"), named[1]
 
 
-class Doorkeeper:
-    """Each key has a budget of requests on each replica, which refills evenly."""
-
+class Authenticator:
     def __init__(self, service: VerificationService) -> None:
-        self._service, self._rate = service, float(os.environ.get("MMSIGN_REQUESTS_PER_S", 200))
-        self._paid_until: dict[str, float] = {}
-        self._lock = threading.Lock()
-        self._key_threads = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(THREADS_A_KEY))
-        self._tenant_threads = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(THREADS_A_TENANT))
+        self._service, self._rate_limiter = service, RateLimiter()
 
-    def admit(self, scope: Scope) -> Caller:
+    def caller_of(self, scope: Scope) -> Caller:
+        """Whose the request's key is, unless it is unknown, revoked or over its rate."""
+        refusals = self._service.refusals
         try:
-            caller, now = authenticate(self._service.store, bearer_key(scope)), time.monotonic()
+            caller = authenticate(self._service.store, bearer_key(scope))
         except RevokedKey as error:
-            self._service.refusals.record(error.caller, *attempted(scope), "revoked_key")
+            refusals.record(error.caller, *attempted(scope), "revoked_key")
             raise
-        with self._service.refusals.recorded(caller, *attempted(scope)), self._lock:
-            paid_until = max(self._paid_until.get(caller.id, 0), now) + 1 / self._rate
-            if paid_until > now + BURST_S:
-                raise TryLater("rate_limited", f"this key may make {self._rate:g} requests a second", 1)
-            self._paid_until[caller.id] = paid_until
+        with refusals.recorded(caller, *attempted(scope)):
+            self._rate_limiter.charge(caller)
         return caller
 
-    async def run(self, caller: Caller, work: Callable[..., Result], *arguments: Any) -> Result:
-        """Does a caller's work on a thread. More of it waits for that caller's own turn, and never for another's."""
-        async with self._key_threads[caller.id], self._tenant_threads[caller.tenant]:
-            return await run_in_threadpool(work, *arguments)
 
-
-class Authentication:
+class AuthenticationMiddleware:
     """Checks the key before a route is even chosen, and so before any body is read."""
 
-    def __init__(self, app: ASGIApp, doorkeeper: Doorkeeper) -> None:
-        self._app, self._doorkeeper = app, doorkeeper
+    def __init__(self, app: ASGIApp, authenticator: Authenticator, limiter: ConcurrencyLimiter) -> None:
+        self._app, self._authenticator, self._limiter = app, authenticator, limiter
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        answer: ASGIApp | Response = self._app
-        if scope["type"] == "http" and needs_key(scope):
-            try:
-                scope["caller"] = caller = await run_in_threadpool(self._doorkeeper.admit, scope)
-                if KEY_CHECK_HEADER in Headers(scope=scope):
-                    answer = JSONResponse(caller.model_dump())
-            except MmsignError as error:
-                answer = response_to(error)
-        await answer(scope, receive, send)
+        if scope["type"] != "http" or not needs_key(scope):
+            return await self._app(scope, receive, send)
+        try:
+            scope["caller"] = caller = await run_in_threadpool(self._authenticator.caller_of, scope)
+        except MmsignError as error:
+            return await response_to(error)(scope, receive, send)
+        if KEY_CHECK_HEADER in Headers(scope=scope):
+            await JSONResponse(caller.model_dump())(scope, receive, send)
+        elif is_upload(scope):  # It takes its turn once its body has come, so that a slow one holds none.
+            await self._app(scope, receive, send)
+        else:
+            async with self._limiter.turn(caller):
+                await self._app(scope, receive, send)
 
 
-# The scheme is named for the API's schema; `Authentication` has already checked the key.
+# The scheme is named for the API's schema; the middleware has already checked the key.
 async def _any_key(request: Request, _scheme: Annotated[Any, Depends(HTTPBearer(auto_error=False))]) -> Caller:
     return request.scope["caller"]
 
@@ -94,13 +77,13 @@ async def _service(request: Request) -> VerificationService:
     return request.app.state.service
 
 
-async def _doorkeeper(request: Request) -> Doorkeeper:
-    return request.app.state.doorkeeper
+async def _limiter(request: Request) -> ConcurrencyLimiter:
+    return request.app.state.limiter
 
 
 AnyKey = Annotated[Caller, Depends(_any_key)]
 Service = Annotated[VerificationService, Depends(_service)]
-TheDoorkeeper = Annotated[Doorkeeper, Depends(_doorkeeper)]
+Limiter = Annotated[ConcurrencyLimiter, Depends(_limiter)]
 
 
 async def _admin_key(caller: AnyKey, service: Service, request: Request) -> Caller:

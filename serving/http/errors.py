@@ -2,7 +2,7 @@
 
 from starlette.responses import JSONResponse, Response
 
-from mmsign.formats.errors import InputError, MmsignError, Unavailable
+from mmsign.formats.errors import MmsignError, Unavailable
 
 STATUS = {
     "bad_key": 401,
@@ -16,17 +16,8 @@ STATUS = {
     "too_large": 413,
     "delayed": 429,
     "rate_limited": 429,
-    "no_keyring": 503,
-    "overloaded": 503,
-    "unavailable": 503,
 }
-"""Any other fault in the input is 422."""
-
-
-class TryLater(InputError):
-    def __init__(self, code: str, message: str, seconds: int) -> None:
-        super().__init__(code, message)
-        self.seconds = seconds
+"""Any other fault in the input is 422, and any other outage 503."""
 
 
 def error_document(code: str, message: str) -> dict[str, dict[str, str]]:
@@ -45,5 +36,6 @@ def error_response(code: str, message: str, status: int | None = None, retry_aft
 
 
 def response_to(error: MmsignError) -> Response:
-    status = 503 if isinstance(error, Unavailable) else None
-    return error_response(error.code, error.message, status, error.seconds if isinstance(error, TryLater) else None)
+    if isinstance(error, Unavailable):
+        return error_response(error.code, error.message, STATUS.get(error.code, 503), error.retry_after_s)
+    return error_response(error.code, error.message)

@@ -1,4 +1,4 @@
-"""Stands before the API, inside Serve's proxy, which would otherwise buffer any number of bodies of any size.
+"""Limits that stand inside Serve's proxy, which would otherwise buffer any number of bodies of any size.
 
 It learns whose a key is before it reads a body, and gives each key and tenant a share of the node.
 """
@@ -16,8 +16,8 @@ from starlette.datastructures import Headers
 from starlette.middleware import Middleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from mmsign.formats.errors import InputError, MmsignError
-from mmsign.serving.http.errors import TryLater, error_document, response_to
+from mmsign.formats.errors import InputError, MmsignError, Unavailable
+from mmsign.serving.http.errors import error_document, response_to
 from mmsign.serving.http.metrics import Metrics
 from mmsign.serving.http.shares import Shares
 from mmsign.serving.schemas import Caller
@@ -33,7 +33,8 @@ JSON_BYTES = 64 << 10
 UPLOAD_ROUTES = ("/verify", "/signatures")
 PATIENCE_S, SLOWEST_BYTES_PER_S = 10.0, 4000
 """A body may fall this far behind that pace."""
-STREAM_BACKLOG_BYTES = 128 << 20
+STREAM_BACKLOG_BYTES, STREAM_BYTES = 128 << 20, 640 << 20
+"""Of frames that no replica has taken yet: on one stream, and on all."""
 PASSED_HEADERS = (b"authorization", b"content-length", b"content-type", b"host", b"idempotency-key", b"x-request-id")
 """Serve takes orders from some others, such as to drop a request's time limit."""
 
@@ -45,6 +46,10 @@ def middlewares() -> list[Middleware]:
 
 def needs_key(scope: Scope) -> bool:
     return scope["path"].startswith("/v1/")
+
+
+def is_upload(scope: Scope) -> bool:
+    return scope["method"] == "POST" and scope["path"].endswith(UPLOAD_ROUTES)
 
 
 def bearer_key(scope: Scope) -> str:
@@ -59,6 +64,7 @@ class ProxyLimits:
         self._requests, self._streams = Shares(MOST_REQUESTS, "requests"), Shares(MOST_STREAMS, "streams")
         # One key's share is then the largest upload.
         self._large_bytes = Shares(2 * self._largest, "large uploads")
+        self._stream_bytes = Shares(STREAM_BYTES, "streamed frames")
         self._keyless = 0
         # Only for the shares. A replica checks every request's key afresh, so a revocation holds at once.
         self._callers: LRUCache[bytes, Caller] = LRUCache(100_000)
@@ -101,15 +107,15 @@ class ProxyLimits:
         try:
             document = json.loads(b"".join(message.get("body", b"") for message in answer))
         except ValueError:
-            raise TryLater("unavailable", "no replica answers; try again shortly", 1) from None
+            raise Unavailable("unavailable", "no replica answers; try again shortly") from None
         if "error" in document:
-            raise InputError(**document["error"])
+            raise (InputError if answer[0]["status"] == 401 else Unavailable)(**document["error"])
         return Caller(**document)
 
     async def _without_body(self, scope: Scope, send: Send) -> None:
         """Such a request waits for nothing from its sender, so nobody can hold its place."""
         if self._keyless >= MOST_KEYLESS:
-            raise TryLater("overloaded", "the service is busy; try again shortly", 1)
+            raise Unavailable("overloaded", "the service is busy; try again shortly")
         (messages := asyncio.Queue[Message]()).put_nowait({"type": "http.request"})
         self._keyless += 1
         try:
@@ -118,8 +124,7 @@ class ProxyLimits:
             self._keyless -= 1
 
     async def _request(self, caller: Caller, scope: Scope, receive: Receive, send: Send) -> None:
-        is_upload = scope["method"] == "POST" and scope["path"].endswith(UPLOAD_ROUTES)
-        body = _Body(receive, self._largest if is_upload else JSON_BYTES, self._large_bytes, caller)
+        body = _Body(receive, self._largest if is_upload(scope) else JSON_BYTES, self._large_bytes, caller)
         has_answered = False
 
         async def send_unless_refused(message: Message) -> None:
@@ -140,13 +145,14 @@ class ProxyLimits:
         backlog: deque[int] = deque()
 
         async def bounded_receive() -> Message:
-            message = await receive()
+            if (message := await receive())["type"] != "websocket.receive":
+                return message
             size = max(len(message.get("bytes") or message.get("text") or ""), 1024)
             try:
                 if sum(backlog) + size > STREAM_BACKLOG_BYTES:
-                    raise TryLater("overloaded", "the frames come faster than the service can take them", 1)
-                self._large_bytes.take(caller, size)
-            except TryLater as error:
+                    raise Unavailable("overloaded", "the frames come faster than the service can take them")
+                self._stream_bytes.take(caller, size)
+            except Unavailable as error:
                 await _close_with(error, send)
                 return {"type": "websocket.disconnect", "code": 1013}
             backlog.append(size)
@@ -154,14 +160,14 @@ class ProxyLimits:
 
         async def acknowledging_send(message: Message) -> None:
             if message.get("text") == ACKNOWLEDGED and backlog:
-                self._large_bytes.give_back(caller, backlog.popleft())
+                self._stream_bytes.give_back(caller, backlog.popleft())
             await send(message)
 
         with self._streams.taken(caller):
             try:
                 await self._app(scope, bounded_receive, acknowledging_send)
             finally:
-                self._large_bytes.give_back(caller, sum(backlog))
+                self._stream_bytes.give_back(caller, sum(backlog))
 
 
 class _Body:
@@ -175,11 +181,17 @@ class _Body:
 
     @contextmanager
     def expecting(self, declared: int) -> Iterator[None]:
+        """Room is checked for now, but only held as the bytes come: a promise of many must cost others nothing."""
         self._make_room(declared)
+        self._release()
         try:
             yield
         finally:
-            self._large_bytes.give_back(self._caller, self._reserved)
+            self._release()
+
+    def _release(self) -> None:
+        self._large_bytes.give_back(self._caller, self._reserved)
+        self._reserved = 0
 
     async def receive(self) -> Message:
         if self._is_complete:
@@ -205,7 +217,8 @@ class _Body:
             limit = f"{self._limit >> 20} MiB" if self._limit >> 20 else f"{self._limit >> 10} KiB"
             raise InputError("too_large", f"a request to this route may have {limit} at most")
         if size > max(self._reserved, SMALL_BYTES):
-            self._large_bytes.take(self._caller, size - self._reserved)
+            self._release()  # Taken as a whole, a caller's only upload is never held to a share.
+            self._large_bytes.take(self._caller, size)
             self._reserved = size
 
 
@@ -223,4 +236,4 @@ async def _refuse(error: MmsignError, scope: Scope, receive: Receive, send: Send
 
 async def _close_with(error: MmsignError, send: Send) -> None:
     await send({"type": "websocket.send", "text": json.dumps(error_document(error.code, error.message))})
-    await send({"type": "websocket.close", "code": 1013 if isinstance(error, TryLater) else 1000})
+    await send({"type": "websocket.close", "code": 1013 if isinstance(error, Unavailable) else 1000})

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from mmsign.serving.http.errors import TryLater
+from mmsign.formats.errors import Unavailable
 from mmsign.serving.schemas import Caller
 
 KEY_SHARE, TENANT_SHARE = 0.5, 0.75
@@ -29,11 +29,11 @@ class Shares:
     def take(self, caller: Caller, amount: int = 1) -> None:
         free = self._capacity - self.used
         if amount > free:
-            raise TryLater("overloaded", f"the service has no room for more {self._what}; try again shortly", 1)
+            raise Unavailable("overloaded", f"the service has no room for more {self._what}; try again shortly")
         for kind, name, share in (("key", caller.id, KEY_SHARE), ("tenant", caller.tenant, TENANT_SHARE)):
             held = self._held[kind, name]
             if held and held + amount > share * (free + held):
-                raise TryLater("rate_limited", f"this {kind} has its share of {self._what} under way", 1)
+                raise Unavailable("rate_limited", f"this {kind} has its share of {self._what} under way")
         self._change(caller, amount)
 
     def give_back(self, caller: Caller, amount: int = 1) -> None:

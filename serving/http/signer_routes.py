@@ -5,7 +5,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Header, Query, Request, Response
 
-from mmsign.serving.http.authentication import AdminKey, AnyKey, Service, TheDoorkeeper
+from mmsign.serving.http.authentication import AdminKey, AnyKey, Limiter, Service
 from mmsign.serving.http.metrics import REASON_HEADER
 from mmsign.serving.http.uploads import Uploads, read_form, request_body
 from mmsign.serving.schemas import Deleted, Signer, SignerRow, Verdict
@@ -21,7 +21,7 @@ async def verify(
     signer: str,
     caller: AnyKey,
     service: Service,
-    doorkeeper: TheDoorkeeper,
+    limiter: Limiter,
     request: Request,
     response: Response,
     idempotency_key: RetryKey = None,
@@ -29,7 +29,7 @@ async def verify(
 ) -> Verdict:
     """One signature, or a pen's and a radar's record of the same one for a fused verdict."""
     async with read_form(request, files=3, fields=4) as form:
-        verdict = await doorkeeper.run(
+        verdict = await limiter.run(
             caller, service.verify, caller, signer, Uploads(form).attempts, idempotency_key, draw
         )
     response.headers[REASON_HEADER] = verdict.reason
@@ -41,7 +41,7 @@ async def enrol(
     signer: str,
     caller: AdminKey,
     service: Service,
-    doorkeeper: TheDoorkeeper,
+    limiter: Limiter,
     request: Request,
     idempotency_key: RetryKey = None,
 ) -> Signer:
@@ -54,7 +54,7 @@ async def enrol(
         return service.enrol(caller, signer, offered, idempotency_key)
 
     async with read_form(request, files=MOST_REFERENCES + 1, fields=MOST_REFERENCES + 2) as form:
-        return await doorkeeper.run(caller, work, Uploads(form))
+        return await limiter.run(caller, work, Uploads(form))
 
 
 @router.get("")

@@ -28,19 +28,19 @@ LONGEST_WAIT_S = 240
 @router.websocket("/v1/signers/{signer}/stream")
 async def stream(socket: WebSocket, signer: str) -> None:
     """Takes the settings as text, then whole frames as bytes, until a signature ends or the station says `end`."""
-    service, doorkeeper = socket.app.state.service, socket.app.state.doorkeeper
+    service, authenticator = socket.app.state.service, socket.app.state.authenticator
     await socket.accept()
     with suppress(WebSocketDisconnect):
         try:
-            caller = await run_in_threadpool(doorkeeper.admit, socket.scope)
-            run = partial(doorkeeper.run, caller)
+            caller = await run_in_threadpool(authenticator.caller_of, socket.scope)
+            run = partial(socket.app.state.limiter.run, caller)
             await run(service.admit, caller, signer)
             if not isinstance(config := await _next(socket), str):
                 raise InputError("bad_request", "the first message is the radar's settings, as text")
             segment = await _signature(socket, await run(named_or_written, config), run)
             # The key may have been revoked while the station waited for someone to sign.
             verdict = await run(
-                lambda: service.verify(doorkeeper.admit(socket.scope), signer, lambda: _attempts(segment))
+                lambda: service.verify(authenticator.caller_of(socket.scope), signer, lambda: _attempts(segment))
             )
             await socket.send_text(verdict.model_dump_json(exclude_none=True))
         except MmsignError as error:

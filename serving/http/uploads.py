@@ -2,16 +2,16 @@
 
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
+from functools import partial
 
 from starlette.datastructures import FormData, UploadFile
 from starlette.requests import Request
 
 from mmsign.formats.errors import InputError
-from mmsign.formats.pen import iso19794
-from mmsign.formats.radar.capture import open_capture
+from mmsign.formats.radar.capture import Capture, open_capture
 from mmsign.formats.radar.profile import RadarProfile
 from mmsign.formats.radar.settings import MAX_SETTINGS_BYTES, SHIPPED_PROFILES, parse_profile, read_profile
-from mmsign.formats.recording import MAX_KEPT_BYTES, Recording, is_capture, parse_recording
+from mmsign.formats.recording import Recording, read_open_file
 from mmsign.serving.service.attempts import Attempt
 
 LONGEST_FILE_NAME = 100
@@ -77,11 +77,10 @@ class Uploads:
         return [Attempt.of(_name(file), self._recording(file)) for file in files if isinstance(file, UploadFile)]
 
     def _recording(self, upload: UploadFile) -> Recording:
+        return read_open_file(_name(upload), upload.file, partial(self._capture, upload), "config" in self.form)
+
+    def _capture(self, upload: UploadFile) -> Capture:
         name, file = _name(upload), upload.file
-        if not (head := file.read(iso19794.MAX_WRAPPER_BYTES)):
-            raise InputError("empty", f"{name}: the file is empty")
-        if not is_capture(name, head, has_config="config" in self.form):
-            return parse_recording(name, head + file.read(MAX_KEPT_BYTES))
         if not (config := self.form.get("config")):
             raise InputError("no_settings", f"{name} is a raw capture; send its radar settings as config")
         if isinstance(config, str):

@@ -9,7 +9,7 @@ from mmsign.models.model import Model, installed_model
 from mmsign.models.training.fitting import fit_plan
 from mmsign.models.training.plan import TrainingPlan
 from mmsign.models.training.settings import Training
-from mmsign.pipelines.runtime.jobs import ProgressCallback, silent
+from mmsign.pipelines.runtime.progress import ProgressCallback, silent
 from mmsign.serving.schemas import Caller
 from mmsign.serving.service import signers, tenants
 from mmsign.serving.store.store import Store

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from mmsign.formats.errors import InputError
+from mmsign.formats.errors import InputError, MmsignError
 from mmsign.formats.signature import Sensor
 from mmsign.formats.stores.dataset import LABELS
 from mmsign.models.policy import COMPARED_WITH, odd_one_out
@@ -60,7 +60,7 @@ def enrol(
         signer = SignerRecord(store, connection, caller.tenant, name).row
     for sensor in sensors:
         # The first verdict should not wait for this. If it cannot be built now, that verdict says why.
-        with suppress(InputError):
+        with suppress(MmsignError):
             templates.template(signer, sensor, templates.model(signer, sensor))
     return described
 

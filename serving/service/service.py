@@ -1,8 +1,9 @@
-"""A signing desk on a store: what the command line and the service both work through."""
+"""Enrolment and verification on a store: what the command line and the HTTP routes both work through."""
 
 from collections.abc import Callable, Sequence
 
-from mmsign.models.model import Model
+from mmsign.formats.errors import PoorSignature
+from mmsign.formats.stores.dataset import normal_name
 from mmsign.serving.schemas import Caller, Signer, Verdict
 from mmsign.serving.service import enrolment, verification
 from mmsign.serving.service.attempts import Attempt
@@ -12,10 +13,10 @@ from mmsign.serving.store.store import Store
 
 
 class VerificationService:
-    def __init__(self, store: Store | None = None, load_model: Callable[[str], Model] | None = None) -> None:
+    def __init__(self, store: Store | None = None) -> None:
         self.store = store or Store()
         self.refusals = Refusals(self.store)
-        self._templates = Templates(self.store, load_model)
+        self._templates = Templates(self.store)
 
     def enrol(
         self, caller: Caller, name: str, offered: Sequence[tuple[Attempt, str]], key: str | None = None
@@ -31,8 +32,17 @@ class VerificationService:
         key: str | None = None,
         draw: bool = False,
     ) -> Verdict:
+        """`read` gives one signature, or a pen's and a radar's record of one. `key` makes a retry safe."""
+
+        def counted_read() -> Sequence[Attempt]:
+            try:
+                return read()
+            except PoorSignature:
+                self.refusals.count_unusable(caller, normal_name(name))
+                raise
+
         with self.refusals.recorded(caller, "verify", name):
-            return verification.verify(self.store, self._templates, caller, name, read, key, draw)
+            return verification.verify(self.store, self._templates, caller, name, counted_read, key, draw)
 
     def admit(self, caller: Caller, name: str) -> None:
         """Refuses a signer who is unknown or must wait, before they are asked to sign."""

@@ -1,15 +1,14 @@
 """Signers' templates: from memory, else from the store, else built anew. A stamp says which is current."""
 
 import threading
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 import safetensors.numpy
-from cachetools import TTLCache
+from cachetools import LRUCache, TTLCache, cached
 
 from mmsign.formats.errors import InputError
 from mmsign.formats.signature import Sensor
@@ -22,7 +21,8 @@ from mmsign.serving.store.store import Store
 
 CACHE_BYTES = 32 << 20
 CACHE_S = 600
-MODELS_HELD = 32
+MODEL_CACHE_BYTES = 256 << 20
+SEEN_MARK_BYTES = 100
 TEMPLATE_VERSION = 2
 """A stored template of another version is built anew from the kept signatures."""
 
@@ -41,9 +41,11 @@ class Enrolled:
 
 
 class Templates:
-    def __init__(self, store: Store, load_model: Callable[[str], Model] | None = None) -> None:
+    def __init__(self, store: Store) -> None:
         self._store = store
-        self._load_model = load_model or lru_cache(MODELS_HELD)(partial(published_model, store))
+        # A publication never changes. Models are so small that every replica can hold every busy tenant's.
+        models: LRUCache[str, Model] = LRUCache(MODEL_CACHE_BYTES, getsizeof=_model_size)
+        self._load_model = cached(models, lock=threading.Lock())(partial(published_model, store))
         self._cache: TTLCache[str, Template] = TTLCache(CACHE_BYTES, CACHE_S, getsizeof=_size)
         self._lock = threading.Lock()
 
@@ -55,7 +57,9 @@ class Templates:
         with self._store.database.reading() as connection:
             signer_record = SignerRecord(self._store, connection, signer.tenant, signer.name)
             held = signer_record.references(sensor)
-            drifted = [one for one in held if one.origin == "drift"][-DRIFTED_REFERENCES:] * signer.follow_drift
+            drifted = (
+                [one for one in held if one.origin == "drift"][-DRIFTED_REFERENCES:] if signer.follow_drift else []
+            )
             first = [one for one in held if one.origin == "enrolled" and one.label == "genuine"]
             kept = [
                 signer_record.signatures(part)
@@ -67,8 +71,8 @@ class Templates:
         """`signer` is the row just read, so a change or deletion on any replica holds here at once."""
         stamp = template_stamp(signer, sensor, model)
         with self._lock:
-            if cached := self._cache.get(stamp):
-                return cached
+            if held := self._cache.get(stamp):
+                return held
         with self._store.database.reading() as connection:
             stored = SignerRecord(self._store, connection, signer.tenant, signer.name).template(sensor, stamp)
         template = _parsed(stored) if stored else self._built(signer, sensor, model, stamp)
@@ -101,6 +105,10 @@ def _parsed(data: bytes) -> Template:
     arrays = safetensors.numpy.load(data)
     references, with_forgeries = arrays.pop("about").tolist()
     return Template(arrays, references, bool(with_forgeries))
+
+
+def _model_size(model: Model) -> int:
+    return sum(values.nbytes for values in model.verifier.weights.values()) + SEEN_MARK_BYTES * len(model.seen)
 
 
 def _size(template: Template) -> int:

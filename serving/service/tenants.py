@@ -4,9 +4,10 @@ import uuid
 
 from sqlalchemy import Connection, select
 
-from mmsign.formats.errors import InputError
+from mmsign.formats.errors import InputError, Unavailable
 from mmsign.formats.signature import Sensor
 from mmsign.models.model import Model, parse_model
+from mmsign.operators.radar.settings import FrontEndSettings
 from mmsign.serving.schemas import Caller, Tenant, TenantChanges
 from mmsign.serving.store.store import Store, record
 from mmsign.serving.store.tables import publications, tenants
@@ -39,6 +40,11 @@ def change_tenant(store: Store, caller: Caller, changes: TenantChanges) -> Tenan
 
 def publish(store: Store, caller: Caller, model: Model) -> Tenant:
     """Templates follow by themselves: each is rebuilt from its kept signatures when it is next needed."""
+    if model.recipe.front_end != FrontEndSettings():
+        message = (
+            f"this model is for {model.recipe.front_end}, and stations gate their captures with the usual settings"
+        )
+        raise InputError("other_recipe", message)
     with store.database.writing() as connection:
         store.require_tenant(connection, caller.tenant)
         row = {"id": uuid.uuid4().hex, "tenant": caller.tenant, "sensor": model.sensor, "version": model.version}
@@ -67,7 +73,7 @@ def published_model(store: Store, publication: str) -> Model:
     try:
         return parse_model(data)
     except InputError as error:  # Any other model might be looser, so none stands in.
-        raise InputError("unavailable", f"the tenant's model cannot be used: {error}") from error
+        raise Unavailable("unavailable", f"the tenant's model cannot be used: {error}") from error
 
 
 def served_model(store: Store, tenant: str, sensor: Sensor) -> Model | None:

@@ -9,10 +9,9 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from mmsign.formats.errors import InputError, PoorSignature
+from mmsign.formats.errors import InputError, PoorSignature, Unavailable
 from mmsign.models.model import Decision
 from mmsign.models.policy import DRIFTED_REFERENCES, could_be_one_motion, fused, is_confident, may_update_template
-from mmsign.serving.http.errors import TryLater
 from mmsign.serving.schemas import Caller, Reason, Verdict
 from mmsign.serving.service.attempts import Attempt, retry_marks
 from mmsign.serving.service.drawing import drawing
@@ -92,7 +91,7 @@ def admitted(store: Store, caller: Caller, name: str, *, check_delay: bool = Tru
 
 def _refuse_if_delayed(signer: Any) -> None:
     if (seconds := math.ceil(signer.delayed_until - time.time())) > 0:
-        raise TryLater(
+        raise Unavailable(
             "delayed", f"{signer.failures} failures in a row; this signer may try again in {seconds} s", seconds
         )
 
@@ -115,7 +114,8 @@ def _score(templates: Templates, signer: Any, attempts: Sequence[Attempt]) -> _S
         versions.append(model.version)
         if signer.follow_drift and is_confident(decision):
             first = templates.enrolled(signer, sensor, model.recipe).template(model, first_only=True)
-            teaching += [attempt] * may_update_template(decision, shifted(model.decide(first, prepared)))
+            if may_update_template(decision, shifted(model.decide(first, prepared))):
+                teaching.append(attempt)
     return _Scored(fused(decisions), "+".join(versions), teaching)
 
 
@@ -149,7 +149,7 @@ def _settle(
     if (failures := 0 if verdict.accepted else signer.failures + 1) != signer.failures:
         delay = min(FIRST_DELAY_S * 2 ** min(failures - FAILURES_BEFORE_DELAY, 10), LONGEST_DELAY_S)
         signer_record.update(
-            failures=failures, delayed_until=(time.time() + delay) * (failures >= FAILURES_BEFORE_DELAY)
+            failures=failures, delayed_until=time.time() + delay if failures >= FAILURES_BEFORE_DELAY else 0
         )
     _audit(connection, caller, signer.name, verdict)
     for attempt in scored.teaching if verdict.accepted else ():

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-from mmsign.formats.errors import InputError
+from mmsign.formats.errors import InputError, Unavailable
 from mmsign.formats.radar.capture import Frames
 from mmsign.formats.radar.live_frames import FrameAssembler
 from mmsign.formats.radar.packets import DATA_PORT, parse_datagram
@@ -23,7 +23,7 @@ SILENCE_S = 3.0
 QUEUED_BYTES = 256 << 20
 
 
-class CardError(InputError):
+class CardError(Unavailable):
     """The card or radar does not answer. Unlike bad settings, that may pass."""
 
 

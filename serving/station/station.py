@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
-from mmsign.formats.errors import InputError
+from mmsign.formats.errors import InputError, MmsignError
 from mmsign.formats.radar.capture import Frames
 from mmsign.formats.radar.plausibility import check_samples
 from mmsign.formats.radar.profile import RadarProfile
 from mmsign.formats.radar.settings import cli_text, read_profile, settings_path
 from mmsign.formats.stores.dataset import UNLABELLED, Labels
-from mmsign.serving.client import Client, ServiceError, refusal, signer_path
+from mmsign.serving.client import Client, refusal, signer_path
 from mmsign.serving.schemas import Signer, Verdict
 from mmsign.serving.station.dca1000 import Card, CardError, chirping, recording
 
@@ -92,7 +92,7 @@ class Station:
                 raise CardError("no_hand", "the stream stopped before a signature was complete")
             try:
                 answer = (self.client.enrol if self.enrolling else self.client.verify)(labels.signer, segment.whole())
-            except InputError as error:
+            except MmsignError as error:
                 # Nobody vouches for what was refused. A signer who was erased meanwhile is not kept at all.
                 if spool and error.code != "unknown_signer":
                     spool.keep(segment.frames, labels)
@@ -130,10 +130,10 @@ class Station:
                 while not answer.startswith("{"):
                     answer = str(socket.recv(timeout=60))
         except InvalidStatus as error:
-            refused = refusal(error.response.status_code, bytes(error.response.body))
+            refused = refusal(bytes(error.response.body), error.response.status_code)
             raise CardError(refused.code, refused.message) from error
         except (OSError, WebSocketException) as error:
             raise CardError("unreachable", f"the stream to the service broke ({error})") from error
         if "error" in (document := json.loads(answer)):
-            raise ServiceError(**document["error"])
+            raise refusal(answer)
         return Verdict(**document)

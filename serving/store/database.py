@@ -9,7 +9,7 @@ from typing import Any
 from sqlalchemy import Connection, create_engine, event, inspect, text
 from sqlalchemy.exc import ArgumentError, DatabaseError, TimeoutError
 
-from mmsign.formats.errors import InputError
+from mmsign.formats.errors import InputError, Unavailable
 from mmsign.serving.store.tables import SCHEMA_REVISION
 
 WRITERS_LOCK = 0x6D6D7369
@@ -46,7 +46,7 @@ class Database:
             with self.engine.connect() as connection:
                 yield connection
         except (DatabaseError, TimeoutError) as error:
-            raise InputError(
+            raise Unavailable(
                 "unavailable", f"{self._name} cannot be used ({getattr(error, 'orig', 'busy')})"
             ) from error
 

@@ -10,7 +10,7 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from mmsign.formats import files
-from mmsign.formats.errors import InputError
+from mmsign.formats.errors import InputError, Unavailable
 
 KEYRING_VERSION = 1
 NONCE_BYTES = 12
@@ -30,7 +30,7 @@ class Cipher:
         try:
             return self._cipher.decrypt(sealed[:NONCE_BYTES], sealed[NONCE_BYTES:], (self._owner + purpose).encode())
         except (InvalidTag, ValueError):
-            raise InputError(
+            raise Unavailable(
                 "unavailable", "stored data fails its check: it was altered, or is another signer's"
             ) from None
 
@@ -54,7 +54,7 @@ class Keyring:
 
     def key(self, name: str) -> bytes:
         if name not in self._keys and name not in self._read():
-            raise InputError(
+            raise Unavailable(
                 "no_keyring", f"the keyring lacks key {name}; bring the keys folder that this store was used with"
             )
         return bytes.fromhex(self._keys[name])
@@ -83,7 +83,7 @@ class Keyring:
             self._keys = document["keys"]
         except (OSError, json.JSONDecodeError, KeyError) as error:
             message = "the keyring cannot be read; bring back the keys folder that this store was used with"
-            raise InputError("no_keyring", message) from error
+            raise Unavailable("no_keyring", message) from error
         return self._keys
 
     def _write(self, keys: dict[str, str]) -> None:

@@ -14,10 +14,11 @@ from typing import Any
 
 from sqlalchemy import Connection, Table, func, select
 
-from mmsign.formats.errors import InputError
+from mmsign.formats.errors import InputError, Unavailable
 from mmsign.serving.store import tables
 from mmsign.serving.store.backup import insert_rows, record_for_all, rows_of
 from mmsign.serving.store.database import Database
+from mmsign.serving.store.signer_record import SignerRecord
 from mmsign.serving.store.store import Store, sqlite_url
 
 SQLITE_MAGIC = b"SQLite format 3\0"
@@ -51,7 +52,7 @@ def _restore(store: Store, backup: Connection, live: Connection) -> list[str]:
     notes = [f"the {len(gone):,} deletions in keys/deletions stay deleted; redo any since that file was copied"]
     if not _count(live, tables.tenants):
         last = datetime.fromtimestamp(backup.scalar(select(func.max(tables.audit.c.time))) or 0, UTC)
-        notes.append(f"settings, delays and the signatures seen are as of {last:%Y-%m-%d %H:%M} UTC; check each tenant")
+        notes.append(f"the settings are as of {last:%Y-%m-%d %H:%M} UTC; check each tenant")
     notes += _merge_tenants(backup, live)
     published = set(live.scalars(select(tables.publications.c.id)))
     insert_rows(
@@ -113,25 +114,44 @@ def _restore_signers(store: Store, backup: Connection, live: Connection, gone: s
         live.execute(signers.delete().where(signers.c.id == signer))
     for table in (references, tables.templates, tables.answers):
         live.execute(table.delete())
-
-    def returning(table: Table, signer: str) -> Iterator[Row]:
-        return (row for row in rows_of(backup, table) if row[signer] in restored and row[signer] not in held)
-
-    for master_key in {row["master_key"] for row in returning(signers, "id")}:
-        store.keyring.key(master_key)
-    insert_rows(live, signers, returning(signers, "id"))
-    insert_rows(live, history, returning(history, "signer"))
+    insert_rows(
+        live, signers, (row for row in rows_of(backup, signers) if row["id"] in restored and row["id"] not in held)
+    )
+    for row in rows_of(backup, signers):
+        if row["id"] in restored:
+            _make_readable(store, live, row)
+    remembered = set(live.scalars(select(history.c.id)))
+    insert_rows(
+        live,
+        history,
+        (row for row in rows_of(backup, history) if row["signer"] in restored and row["id"] not in remembered),
+    )
     kept = (row for row in rows_of(backup, references) if row["signer"] in restored and row["id"] not in gone)
     insert_rows(live, references, kept)
     # A reference that is one no longer may be enrolled again, but a copy of it must not pass for a new signature.
     is_reference = history.c.id.in_(select(references.c.id))
     live.execute(history.update().where(history.c.kind == "reference", ~is_reference).values(kind="accepted"))
+    live.execute(history.update().where(is_reference).values(kind="reference"))
     # No replica may take a template in its cache for the current one.
     live.execute(signers.update().values(revision=uuid.uuid4().hex))
     if lost := had - set(live.scalars(select(references.c.id))):
-        yield f"{len(lost):,} references and {len(held - restored):,} signers were newer than the backup, and are gone"
+        yield f"{len(lost):,} references were newer than the backup, and are gone"
+    if dropped := held - restored:
+        yield f"{len(dropped):,} signers were newer than the backup, and are gone with the memory of their signatures"
+    if returned := restored - held:
+        yield f"{len(returned):,} signers return as they were then; a copy of a later signature of theirs could pass"
     if delayed := live.scalar(select(func.count()).where(signers.c.delayed_until > time.time())):
         yield f"{delayed:,} signers stay delayed"
+
+
+def _make_readable(store: Store, live: Connection, old: Row) -> None:
+    """What the live store can no longer decrypt of a signer, the backup's rows replace. Else the restore stops."""
+    record = SignerRecord(store, live, old["tenant"], old["name"])
+    try:
+        record.forget_unreadable_history()
+    except Unavailable:
+        record.update(master_key=old["master_key"], wrapped_key=old["wrapped_key"])
+        SignerRecord(store, live, old["tenant"], old["name"]).forget_unreadable_history()
 
 
 def _merge_audit(backup: Connection, live: Connection) -> None:

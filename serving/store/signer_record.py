@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from sqlalchemy import Connection, bindparam, select
 
-from mmsign.formats.errors import InputError
+from mmsign.formats.errors import InputError, Unavailable
 from mmsign.formats.signature import Sensor, Signature, parse_signature, signature_bytes
 from mmsign.operators.matching.fingerprint import MARK_WIDTH, Mark
 from mmsign.serving import schemas
@@ -135,6 +135,15 @@ class SignerRecord:
             (one, kind, np.frombuffer(cipher.decrypt(one, sealed), "<f2").reshape(-1, MARK_WIDTH))
             for one, kind, sealed in rows
         ]
+
+    def forget_unreadable_history(self) -> None:
+        """Raises Unavailable if the signer's own key cannot be opened."""
+        cipher, own = self._cipher, select(*history.c["id", "sealed"]).where(history.c.signer == self.row.id)
+        for one, sealed in self._connection.execute(own).all():
+            try:
+                cipher.decrypt(one, sealed)
+            except Unavailable:
+                self._connection.execute(_FORGET, {"old": one})
 
     def remember(self, one: str, sensor: Sensor, kind: str, mark: Mark, earlier: Sequence[tuple] = ()) -> None:
         row = {"id": one, "signer": self.row.id, "sensor": sensor, "kind": kind, "created": time.time()}

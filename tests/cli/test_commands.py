@@ -136,6 +136,7 @@ def test_a_mistyped_tenant_is_named_and_costs_no_export(mmsign):
     assert "made the new tenant notary" in mmsign("enroll A g0.csv --tenant notary")[1]
     assert mmsign("store audit a.csv --tenant bank")[0] == 0
     exported = Path("a.csv").read_bytes()
+    assert mmsign("verify A g0.csv")[0] == 2
     for line in ("store audit a.csv --tenant bnak", "store audit a.csv", "keys list bnak", "keys create Bank"):
         assert mmsign(line)[0] == 2
     assert Path("a.csv").read_bytes() == exported and exported.count(b"create key") == 2

@@ -12,6 +12,7 @@ from mmsign.models.model import INSTALLED_FOLDER, Decision, installed_model, loa
 from mmsign.models.policy import fused, odd_one_out
 from mmsign.models.verifiers.aligned import AlignedVerifier
 from mmsign.operators import Features, derive
+from mmsign.operators.features import RECIPES
 from mmsign.pipelines.evaluate import score_signers
 
 
@@ -60,11 +61,12 @@ def test_with_enough_forgeries_calibration_follows_the_rate():
 def test_a_model_file_keeps_its_version_and_its_recipe(tmp_path, earlier_recipe):
     earlier_recipe.save(path := tmp_path / "model")
     loaded = load_model(path)
-    assert loaded.version == earlier_recipe.version and loaded.recipe == "r0"
-    with refused("other_recipe", "recipe='r0'"):
+    assert loaded.version == earlier_recipe.version and loaded.recipe.name == "r0"
+    with refused("other_recipe", "recipe=model.recipe"):
         loaded.prepare(derive(pen(0))[1])
+    del RECIPES["r0"]
     with refused("newer_format"):
-        parse_model(replace(loaded, recipe="r999").to_bytes())
+        parse_model(path.read_bytes())
 
 
 def test_the_installed_models_are_small_and_from_generated_signers():

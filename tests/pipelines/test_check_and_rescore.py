@@ -2,14 +2,14 @@ from dataclasses import replace
 
 from support import disguised, pen_signers
 
-from mmsign.formats.stores.feature_store import FeatureStore
+from mmsign.formats.stores.feature_store import FeatureStore, feature_table
 from mmsign.formats.stores.records import Record
 from mmsign.models.evaluation.trials import group_by_signer
 from mmsign.models.model import installed_model
-from mmsign.operators import RECIPE, derive
+from mmsign.operators import RECIPE, Recipe, derive
 from mmsign.operators.simulation.signers import Generated, generated_set
 from mmsign.pipelines.check import check_signers
-from mmsign.pipelines.features import feature_row
+from mmsign.pipelines.feature_rows import feature_cells
 from mmsign.pipelines.rescore import rescore
 from mmsign.pipelines.samples import Samples
 
@@ -27,9 +27,10 @@ def test_planted_faults_are_found():
 
 def test_a_stricter_model_changes_only_accepted_verdicts(tmp_path):
     rows = [
-        feature_row(Record(str(n), one.labels(n)), one.trace()) for n, one in enumerate(generated_set(2, 8, 2, 0, 12))
+        Record(str(n), one.labels(n)).row() | feature_cells(one.trace(), Recipe())
+        for n, one in enumerate(generated_set(2, 8, 2, 0, 12))
     ]
-    FeatureStore(tmp_path / "features", create=True).write(RECIPE, rows)
+    FeatureStore(tmp_path / "features", create=True).write(RECIPE, feature_table(rows, {}))
     old = installed_model("pen")
     never = replace(old.calibration, levels=tuple(replace(level, threshold=99) for level in old.calibration.levels))
     results = list(rescore(Samples(tmp_path / "features"), old, replace(old, calibration=never), 5))

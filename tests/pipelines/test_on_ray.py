@@ -2,31 +2,41 @@
 
 import json
 import os
+import re
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
 
 import httpx
 import numpy as np
 import psutil
 import pyarrow.parquet as pq
 import pytest
-from support import SMALL, crowd, free_port, pen, radar, until, words
+from own_work import EchoPower
+from support import SMALL, crowd, free_port, pen, plain_server, radar, until, words
 
+from mmsign.formats import Unavailable, read_dataset, read_recording
 from mmsign.formats.radar.settings import cli_text
+from mmsign.formats.stores.dataset import write_manifest
 from mmsign.formats.stores.records import Selection
 from mmsign.models.evaluation.trials import Protocol
-from mmsign.models.model import installed_model, signer_mark
+from mmsign.models.methods import find_method
+from mmsign.models.model import installed_model, load_model, signer_mark
 from mmsign.models.training.fitting import fit
 from mmsign.models.training.settings import Training
+from mmsign.operators import derive
 from mmsign.operators.simulation.signers import generated_set
+from mmsign.pipelines import ExtractFeatures, read_features
 from mmsign.pipelines.evaluate import candidates_of, evaluate
 from mmsign.pipelines.features import build_features
 from mmsign.pipelines.ingest import ingest
 from mmsign.pipelines.reports.html import write_report
+from mmsign.pipelines.runtime import jobs
 from mmsign.pipelines.runtime.cluster import SPARE_CPUS, cores, ray_running
-from mmsign.pipelines.runtime.jobs import map_jobs
+from mmsign.pipelines.runtime.jobs import run_jobs
 from mmsign.pipelines.samples import Samples
 from mmsign.pipelines.simulate import Recorder, motions, simulate_features
 from mmsign.pipelines.train import _workers_that_fit, train
@@ -44,6 +54,7 @@ pytestmark = pytest.mark.xdist_group("ray")
 @pytest.fixture(scope="module", autouse=True)
 def place(tmp_path_factory):
     place = StoreConfig(tmp_path_factory.mktemp("home"))
+    find_method("own_work:OutlineVerifier")
     with ray_running("local", serve_environment(place)):
         yield place
 
@@ -89,6 +100,72 @@ def test_overlapping_runs_give_each_row_once_and_bring_back_nobody_erased(datase
     assert not list(out.glob("*.parquet"))
 
 
+def test_a_manifests_columns_and_an_added_operator_reach_a_lazy_dataset(dataset, tmp_path, mmsign):
+    import ray.data
+
+    listed = [
+        replace(entry.labels, extra=(("branch", entry.labels.signer.lower()),)) for entry in read_dataset(dataset)
+    ]
+    write_manifest(dataset, listed)
+    ingest(dataset, archive := tmp_path / "archive")
+    build_features(archive, out := tmp_path / "features", selection=Selection(signer="A"))
+    assert (
+        "4 derived, 4 already there, 4 given new columns"
+        in mmsign("features archive features --operator own_work:EchoPower")[1]
+    )
+    shutil.copy(next(out.glob("*.parquet")), out / "part-r1-doubled.parquet")
+    rows = read_features(out)
+    assert isinstance(rows, ray.data.Dataset) and not isinstance(rows, ray.data.dataset.MaterializedDataset)
+    taken = rows.take_all()
+    assert len(taken) == 8 and "signature" not in taken[0]
+    for row in taken:
+        signature, features = derive(read_recording(dataset / row["name"]))
+        assert row["branch"] == row["signer"].lower() and row["label"] == "genuine"
+        assert np.allclose(np.stack(row["track"]), features.track, equal_nan=True)
+        assert (
+            row["echo_power"] is None
+            if row["sensor"] == "pen"
+            else np.allclose(row["echo_power"], EchoPower()(signature), rtol=1e-3)
+        )
+    assert "choose a new folder" in mmsign("features archive features --reach 1.2")[1]
+
+
+def test_the_front_end_takes_files_and_names_what_it_cannot_read(dataset):
+    import ray.data
+
+    files = ray.data.from_items([{"path": str(dataset / name), "own": name} for name in ("A0.bin", "A0.csv", "none")])
+    rows = {
+        row["own"]: row
+        for row in files.map_batches(
+            ExtractFeatures, batch_format="pyarrow", compute=ray.data.ActorPoolStrategy(size=1)
+        ).take_all()
+    }
+    assert [rows[name]["sensor"] for name in ("A0.bin", "A0.csv")] == ["radar", "pen"]
+    assert rows["none"]["error"].startswith("unreadable") and rows["A0.bin"]["error"] is None
+
+
+def test_a_job_that_keeps_killing_its_worker_is_an_outage(monkeypatch):
+    monkeypatch.setattr(jobs, "RETRIES", 0)
+    with pytest.raises(Unavailable, match="died again and again"):
+        run_jobs(lambda _: os._exit(1), [0])
+
+
+def test_a_method_of_ones_own_is_trained_measured_and_served(samples, place, mmsign, monkeypatch):
+    monkeypatch.setenv("MMSIGN_HOME", str(place.home))
+    own, features = "--method own_work:OutlineVerifier", samples.store.location
+    assert mmsign(f"train {features} m.safetensors {own} --steps 20 --size width=8 --learning-rate 0.01")[0] == 0
+    events = next(Path("m-logs").rglob("events.*")).read_bytes()
+    assert all(name in events for name in (b"loss", b"learning_rate", b"validation_error"))
+    assert (model := load_model("m.safetensors")).verifier.weights["2.weight"].shape == (8, 64)
+    status, text = mmsign(f"evaluate {features} {own} --steps 4 --folds 2 --references 1 --draws 0")
+    assert status == 0 and re.search(r"outline +first 1 +skilled", text)
+    key = mmsign("keys create own --role admin")[1].split()[0]
+    assert mmsign(f"models publish m.safetensors --tenant own {own}")[0] == 0
+    with plain_server(Store(place)) as url, Client(url, key) as client:
+        client.enrol("A", pen(0), pen(1))
+        assert client.verify("A", pen(2)).score == pytest.approx(model.verify([pen(0), pen(1)], pen(2)).score)
+
+
 def test_more_workers_than_there_is_room_for_do_not_wait_for_ever():
     assert _workers_that_fit(2, gpu=False) == 2
     assert _workers_that_fit(10_000, gpu=False) == cores() + SPARE_CPUS
@@ -101,7 +178,7 @@ def test_a_job_that_kills_its_worker_once_is_done_again(tmp_path):
             os._exit(1)
         return job
 
-    assert sorted(map_jobs(work, range(4))) == [0, 1, 2, 3]
+    assert run_jobs(work, range(4)) == [0, 1, 2, 3]
     assert (tmp_path / "died").exists()
 
 

@@ -13,7 +13,7 @@ from support import refused
 from mmsign.formats import read_recording
 from mmsign.formats.stores.archive import Archive, ShardReader
 from mmsign.models.model import load_model
-from mmsign.operators import derive
+from mmsign.operators import Recipe, derive
 from mmsign.pipelines.features import build_features
 from mmsign.pipelines.ingest import ingest
 from mmsign.pipelines.samples import Samples
@@ -49,10 +49,10 @@ def test_the_archive_gives_back_every_byte_and_knows_its_sources():
 
 
 def test_the_features_are_what_their_recipe_still_derives():
-    found = [row for sensor in ("pen", "radar") for row in Samples("features", sensor).rows(recipe="r1")]
+    found = [row for sensor in ("pen", "radar") for row in Samples("features", sensor).rows(recipe=Recipe("r1"))]
     assert len(found) == 18
     for labels, stored in found:
-        fresh = derive(signature(labels.name), recipe="r1")[1]
+        fresh = derive(signature(labels.name), recipe=Recipe("r1"))[1]
         assert np.allclose(stored.track, fresh.track, atol=1e-3, equal_nan=True)
         assert labels.name.endswith(".csv") or np.allclose(stored.time_velocity, fresh.time_velocity, atol=1e-4)
     assert not (again := build_features("archive", "features")).set_aside and again.done + again.already == 18

@@ -92,6 +92,7 @@ def test_a_date_is_read_unless_it_is_ambiguous_and_an_open_quote_is_named(tmp_pa
     ("head", "row", "tail"),
     [
         (b"t,x,y\n", b"0.123456,1234.5678,2345.6789\n", b""),
+        (b"[export]\nt,x,y\n", b"1\n", b""),
         (b"t;x;y\r", b"1;2;3\r", b""),
         (b"t,x,y\n", b"\n", b""),
         (b"t,x,y\n", b",", b""),

@@ -11,7 +11,7 @@ from mmsign.formats.stores import archive as shards
 from mmsign.formats.stores.archive import Archive, ShardReader
 from mmsign.formats.stores.dataset import write_manifest
 from mmsign.formats.stores.feature_store import FeatureStore
-from mmsign.operators.features import RECIPES
+from mmsign.operators.features import RECIPES, Recipe
 from mmsign.operators.simulation.scene import simulate
 from mmsign.pipelines import samples
 from mmsign.pipelines.ingest import ingest
@@ -68,7 +68,7 @@ def test_a_full_disk_leaves_no_part_behind(dataset, tmp_path, monkeypatch):
 
     ingest(dataset, tmp_path / "archive")
     monkeypatch.setattr(pq, "write_table", full)
-    with pytest.raises(OSError, match="No space"):
+    with refused("storage", "No space"):
         extracted(tmp_path / "archive", tmp_path / "features")
     assert sorted(path.name for path in (tmp_path / "features").rglob("*")) == ["_features.json", "_lock"]
 
@@ -80,7 +80,9 @@ def test_features_of_another_recipe_are_derived_again(dataset, tmp_path, monkeyp
     monkeypatch.setitem(RECIPES, "r2", RECIPES["r1"])
     FeatureStore(tmp_path / "features").move_other_recipes_aside("r2")
     assert not FeatureStore(tmp_path / "features").parts()
-    after = [features.track for _, features in samples.Samples(tmp_path / "features", "radar").rows(recipe="r2")]
+    after = [
+        features.track for _, features in samples.Samples(tmp_path / "features", "radar").rows(recipe=Recipe("r2"))
+    ]
     assert len(after) == 4 and all(
         np.allclose(a, b, atol=2e-3) and not np.array_equal(a, b) for a, b in zip(before, after)
     )
@@ -148,3 +150,20 @@ def test_only_a_folder_that_is_set_up_for_a_team_is_shared(dataset, tmp_path):
         extracted(place / "archive", place / "features")
         assert len(made := [place, *place.rglob("*")]) == 10
         assert {path.stat().st_mode & 0o067 for path in made} == {group_rights}
+
+
+def test_a_manifests_own_columns_reach_the_archive_and_the_features_and_outlive_an_erasure(dataset, tmp_path):
+    manifest = (
+        "path,signer,label,Branch,forger,name\nA0.bin,A,genuine,north,,Ann\nB0.csv,B,skilled,{},7,\nB1.bin,C,genuine,,,"
+    )
+    (dataset / "manifest.csv").write_text(manifest.format("east"))
+    ingest(dataset, archive := tmp_path / "archive")
+    (dataset / "manifest.csv").write_text(manifest.format("south"))
+    assert ((again := ingest(dataset, archive)).done, again.replaced) == (1, 1)
+    extracted(archive, features := tmp_path / "features")
+    list(erase_signer("default", "C", [archive], [features], []))
+    for place in (archive, features):
+        query = "SELECT DISTINCT signer, branch, forger, manifest_name FROM read_parquet(?, union_by_name = true)"
+        rows = duckdb.execute(query, [f"{place}/*.parquet"]).fetchall()
+        assert sorted(rows) == [("A", "north", None, "Ann"), ("B", "south", "7", None)]
+    assert samples.Samples(features, "pen").labels()[0].extra == (("branch", "south"), ("forger", "7"))

@@ -76,3 +76,8 @@ def test_a_server_without_conditional_writes_is_refused(bucket):
     bucket.before = lambda _, __, environ: [environ.pop(f"HTTP_IF_{n}MATCH", None) for n in ("", "NONE_")] and None
     with refused("bad_location", "conditional writes"):
         Archive(bucket.url("archive"), create=True)
+
+
+def test_a_mistyped_bucket_is_no_outage(bucket):
+    with refused("bad_location", "no bucket"):
+        Archive(bucket.url("archive").replace(bucket.name, "mistyped"), create=True)

@@ -13,10 +13,8 @@ from support import extracted, pen, refused
 from mmsign.formats import Labels, read_dataset, write_pen
 from mmsign.formats.stores.archive import Archive, ShardWriter
 from mmsign.formats.stores.dataset import write_manifest
-from mmsign.formats.stores.feature_store import FeatureStore
 from mmsign.formats.stores.folder import Folder
 from mmsign.pipelines import ingest as ingestion
-from mmsign.pipelines.features import Extraction
 from mmsign.pipelines.ingest import ingest
 from mmsign.serving.service.erasure import erase_signer
 from mmsign.serving.service.service import VerificationService
@@ -72,11 +70,10 @@ def test_doubled_recordings_are_mended_and_the_sound_copy_stays(dataset, tmp_pat
 def test_an_erasure_during_features_damages_nothing(dataset, place_for, monkeypatch, shard_files):
     monkeypatch.setattr(ingestion, "SHARD_FILES", shard_files)
     ingest(dataset, location := place_for("archive"))
-    archive, store = Archive(location), FeatureStore(place_for("features"), create=True)
-    planned = archive.catalog()[0]
+    planned = Archive(location).catalog()[0]
     erase("A", [location])
-    for shard in {item.shard for item in planned}:
-        assert not Extraction(archive.folder, store, "cpu")([one for one in planned if one.shard == shard])[0].set_aside
+    outcome = extracted(location, place_for("features"), planned)
+    assert (outcome.done, outcome.erased, outcome.set_aside) == (4, 4, [])
     assert signers_in(place_for("features")) == ["B"] * 4
 
 
@@ -105,6 +102,7 @@ def test_an_erased_signer_is_not_named_among_what_was_set_aside(dataset, tmp_pat
     ingest(dataset, archive := tmp_path / "archive")
     erase("A", [archive])
     assert "B0.csv" in (listed := (archive / "_set_aside.csv").read_text()) and "A0" not in listed
+    assert ingest(dataset, archive).erased == 4 and "A0" not in (archive / "_set_aside.csv").read_text()
     (archive / "_set_aside.csv").write_text("name,code,reason\nB0.csv,bad_table,as release 0.1.0 listed it\n")
     erase("B", [archive])
     assert not (archive / "_set_aside.csv").exists()

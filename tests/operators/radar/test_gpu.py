@@ -10,7 +10,7 @@ import pytest
 from support import QUIET, SMALL, pen, refused, words
 
 from mmsign.formats import Capture, read_profile
-from mmsign.operators import extract
+from mmsign.operators import FrontEndSettings, extract
 from mmsign.operators.device import resolve_device, to_host, why_no_gpu
 from mmsign.operators.radar.range_cpu import CpuRangeStage
 from mmsign.operators.radar.range_plan import LOST, range_plan
@@ -40,12 +40,16 @@ def cuda_module(monkeypatch):
     "changes",
     [{}, {"lanes": 4, "bits": 14, "q_first": True}, {"samples": 100, "sample_rate_hz": 2e6, "loops": 61, "rx_mask": 1}],
 )
-def test_the_gpu_stage_agrees_with_the_cpus(cuda_module, changes):
+@pytest.mark.parametrize("sub_signals", [4, 8])
+def test_the_gpu_stage_agrees_with_the_cpus(cuda_module, changes, sub_signals):
     profile = replace(SMALL, **changes)
     frames = words(simulate(pen(0), profile, QUIET, 1).capture)[10:27]
     frames.reshape(-1)[7280:8008] = 0
     frames[3, 5, 9] = (1 << profile.bits - 1) - 1
-    ours, theirs = (stage(range_plan(profile))(frames) for stage in (cuda_module.CudaRangeStage, CpuRangeStage))
+    ours, theirs = (
+        stage(range_plan(profile, FrontEndSettings(sub_signals=sub_signals)))(frames)
+        for stage in (cuda_module.CudaRangeStage, CpuRangeStage)
+    )
     assert np.allclose(to_host(ours.near), theirs.near, atol=0.02)
     assert (theirs.votes > 0).mean() > 0.3 and (theirs.votes == LOST).any()
     assert (ours.votes == theirs.votes).mean() > 0.995
@@ -69,12 +73,11 @@ def test_a_gradient_from_the_gpu_equals_the_cpus(method):
     import torch
     from support import pen_signers
 
-    from mmsign.models.training.loop import learner_class
     from mmsign.models.training.settings import Training
 
     torch.backends.cudnn.allow_tf32 = False
     ours, theirs = (
-        learner_class(method)(Training(method), "pen", {0: pen_signers(8)}, torch.device(name))
+        Training(method).verifier_class.learner()(Training(method), "pen", {0: pen_signers(8)}, torch.device(name))
         for name in ("cuda", "cpu")
     )
     for step in range(2):

@@ -1,6 +1,7 @@
 """Features, training and serving on a cluster of several nodes, each losing one. Run it in a network namespace."""
 
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -44,7 +45,7 @@ from mmsign.serving.store.store import Store
 
 ingest.SHARD_FILES = 2
 simulate.simulate_files(
-    simulate.motions(generated_set(8, 6, 4, 0, 1)), folder / "raw", simulate.Recorder(profile=SMALL, scene=QUIET)
+    simulate.motions(generated_set(9, 6, 4, 0, 1)), folder / "raw", simulate.Recorder(profile=SMALL, scene=QUIET)
 )
 ingest.ingest(folder / "raw", folder / "archive")
 cluster = Cluster(initialize_head=True, head_node_args={"num_cpus": 0, "include_dashboard": False})
@@ -72,7 +73,7 @@ try:
     replace_a_node()
     assert command.wait() == 0
     names = pq.read_table(folder / "features")["name"].to_pylist()
-    assert len(names) == len(set(names)) == 80
+    assert len(names) == len(set(names)) == 90
     print("features outlived a node", flush=True)
 
     command = start("train", "features", "model", "--method", "maml", "--steps", 240, "--tasks", 1, "--workers", 3)
@@ -82,7 +83,16 @@ try:
     assert [point["step"] for point in load_model(folder / "model").training["curve"]] == list(range(0, 241, 30))
     print("training outlived a node", flush=True)
 
-    command = start("serve", "--replicas", 2)
+    # Only this process can import the user's module, so it has to be sent to the nodes.
+    shutil.copy(Path(__file__).parents[2] / "own_work.py", folder / "their_work.py")
+    assert start("features", "archive", "features", "--operator", "their_work:EchoPower").wait() == 0
+    assert pq.read_table(folder / "features")["echo_power"].null_count == 0
+    own_method = ("--method", "their_work:OutlineVerifier")
+    assert start("simulate", "generated", "pens", "--features", "--sensor", "pen").wait() == 0
+    assert start("train", "pens", "own", "--steps", 16, "--workers", 2, *own_method).wait() == 0
+    print("a user's own operator and method reached the nodes", flush=True)
+
+    command = start("serve", "--replicas", 2, *own_method)
     client = Client(
         "http://127.0.0.1:8000", access.create_key(Store(), access.local_caller("bank"), "admin"), pauses_s=[1] * 200
     )
@@ -102,6 +112,8 @@ try:
         False,
     ] * 2
     print("serving outlived a node", flush=True)
+    subprocess.run([*MMSIGN, "models", "publish", "own", "--tenant", "bank", *own_method], cwd=folder, check=True)
+    assert client.verify("A", pen(8)).model_version.startswith("outline")
     command.terminate()
     command.wait()
     until(lambda: not is_up())

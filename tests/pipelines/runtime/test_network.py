@@ -2,61 +2,18 @@
 
 import os
 import re
-import shutil
 import subprocess
 import sys
-import uuid
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 import pytest
-from support import MMSIGN, in_own_network, until
+from support import MMSIGN, extracted, in_own_network, traced, until
+
+from mmsign.pipelines.ingest import ingest
 
 pytestmark = pytest.mark.xdist_group("network")
-LOOPBACK = {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
-CALL = re.compile(r'^(\d+) +(\w+)\((\d+),(?:.*?sin6?_port=htons\((\d+)\).*?"([^"]+)")?', re.MULTILINE)
-
-
-def traced(command, folder):
-    """The command's result, the addresses beyond 127.0.0.1 that it tried or listened on, and its count of listeners."""
-    if not shutil.which("strace"):
-        pytest.skip("strace is not installed")
-    environment = {name: value for name, value in os.environ.items() if not name.startswith(("RAY_", "GLOO_", "NCCL_"))}
-    environment |= {"TEST_RUN": (mark := uuid.uuid4().hex)}
-    strace = [
-        "strace",
-        "-f",
-        "--seccomp-bpf",
-        "-qq",
-        "-s",
-        "0",
-        "-e",
-        "trace=connect,sendto,sendmmsg,bind,listen",
-        "-e",
-        "signal=none",
-    ]
-    result = subprocess.run(
-        in_own_network([*strace, "-o", "trace", *command]),
-        cwd=folder,
-        env=environment,
-        capture_output=True,
-        text=True,
-        timeout=400,
-    )
-    strays, bound, listeners = set(), {}, 0
-    for process, call, socket, port, address in CALL.findall((folder / "trace").read_text()):
-        if call == "bind":
-            bound[process, socket] = address
-        elif call == "listen" and (address := bound.get((process, socket))):
-            listeners += 1
-            strays |= {address} - LOOPBACK
-        elif address and (address not in LOOPBACK or port == "53"):
-            strays.add(f"{address}:{port}")
-    for process in psutil.process_iter():
-        with suppress(psutil.Error):
-            assert process.environ().get("TEST_RUN") != mark, f"{process.cmdline()} was left behind"
-    return result, strays, listeners
 
 
 def test_the_check_can_fail(tmp_path):
@@ -71,6 +28,16 @@ def test_the_whole_demo_stays_on_loopback_and_leaves_no_process(tmp_path):
     assert re.search(r"default +genuine +accepted", result.stdout)
     assert re.search(r"default +skilled forgery +rejected", result.stdout)
     assert (tmp_path / "mmsign-demo/maps.png").exists() and (tmp_path / "mmsign-demo/report.html").exists()
+
+
+def test_a_dataset_that_starts_ray_by_itself_keeps_it_on_loopback(dataset, tmp_path):
+    ingest(dataset, tmp_path / "archive")
+    extracted(tmp_path / "archive", tmp_path / "features")
+    script = (
+        "import ray.data; from mmsign.pipelines import read_features; print(len(read_features('features').take_all()))"
+    )
+    result, strays, listeners = traced([sys.executable, "-c", script], tmp_path)
+    assert result.stdout == "8\n" and not strays and listeners, result.stderr
 
 
 def test_a_killed_run_leaves_no_process_and_no_folder(tmp_path):

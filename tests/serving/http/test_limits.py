@@ -3,21 +3,21 @@
 import asyncio
 import json
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
 import httpx
 import pytest
-from support import crowd, pen, plain_server, refused, stalled, status_on, upload
+from support import crowd, pen, plain_server, refused, stalled, status_on, until, upload
 from websockets.sync.client import connect
 
 from mmsign.formats import MmsignError
 from mmsign.serving.client import Client
 from mmsign.serving.http import proxy_limits
-from mmsign.serving.http.authentication import Doorkeeper
+from mmsign.serving.http.rate_limits import ConcurrencyLimiter
 from mmsign.serving.http.shares import Shares
 from mmsign.serving.schemas import Caller
 from mmsign.serving.service import access, refusals
-from mmsign.serving.service.service import VerificationService
 from mmsign.serving.store import audit
 from mmsign.serving.store.store import Store
 
@@ -88,12 +88,33 @@ def test_a_full_node_answers_a_stream_with_503(monkeypatch):
         assert statuses == {503}
 
 
-def test_one_tenants_largest_uploads_leave_room_for_anothers(url):
-    with ExitStack() as stack:
-        held = [stack.enter_context(stalled(url, "POST", "/v1/signers/A/verify", key(), 640 << 20)) for _ in range(2)]
-        assert status_on(held[-1]) == 429
-        large = {"file": bytes(5 << 20)}
-        assert httpx.post(f"{url}/v1/signers/A/verify", headers=bearer(key("notary")), files=large).status_code == 404
+def test_promised_bytes_hold_no_room_and_a_keys_own_are_bounded(monkeypatch):
+    monkeypatch.setenv("MMSIGN_MAX_UPLOAD_MB", "8")
+    with plain_server(Store()) as url, ExitStack() as stack:
+        keys = [key(tenant) for tenant in ("a", "b", "c")]
+        held = [stack.enter_context(stalled(url, "POST", "/v1/signers/A/verify", one, 8 << 20)) for one in keys]
+
+        def large_upload(given):
+            files = {"file": bytes(5 << 20)}
+            return httpx.post(f"{url}/v1/signers/A/verify", headers=bearer(given), files=files).status_code
+
+        assert large_upload(keys[0]) == 404
+        held[0].sendall(b'--b\r\nContent-Disposition: form-data; name="file"; filename="a"\r\n\r\n' + bytes(7 << 20))
+        until(lambda: large_upload(keys[0]) == 429, 5)
+        assert large_upload(keys[1]) == 404 and first_message(url, "A", keys[1]) == "unknown_signer"
+
+
+def test_slow_requests_on_any_route_leave_threads_for_others(url, monkeypatch):
+    release, greedy = threading.Event(), bearer(key())
+    monkeypatch.setattr(audit, "events", lambda *_: release.wait(20) and [])
+    with httpx.Client(headers=greedy, timeout=30) as client, ThreadPoolExecutor(60) as pool:
+        slow = [pool.submit(client.get, f"{url}/v1/audit") for _ in range(60)]
+        until(lambda: "in_flight 60" in httpx.get(f"{url}/metrics").text, 10)
+        try:
+            assert httpx.get(f"{url}/v1/signers", headers=bearer(key("notary")), timeout=5).is_success
+        finally:
+            release.set()
+    assert all(one.result().is_success for one in slow)
 
 
 def test_no_number_of_keys_gives_a_tenant_the_whole_node():
@@ -107,14 +128,14 @@ def test_no_number_of_keys_gives_a_tenant_the_whole_node():
 
 
 def test_a_callers_slow_work_holds_up_nobody_else():
-    doorkeeper, release = Doorkeeper(VerificationService()), threading.Event()
+    limiter, release = ConcurrencyLimiter(), threading.Event()
     greedy, other = (Caller(id=name, tenant=name, role="admin") for name in ("bank", "notary"))
 
     async def race():
-        slow = asyncio.gather(*(doorkeeper.run(greedy, release.wait, 20) for _ in range(100)))
+        slow = asyncio.gather(*(limiter.run(greedy, release.wait, 20) for _ in range(100)))
         await asyncio.sleep(0.1)
         try:
-            return await asyncio.wait_for(doorkeeper.run(other, str, 1), 10)
+            return await asyncio.wait_for(limiter.run(other, str, 1), 10)
         finally:
             release.set()
             await slow

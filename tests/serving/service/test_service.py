@@ -1,9 +1,8 @@
-"""The desk and its store, on SQLite and PostgreSQL alike."""
+"""The service and its store, on SQLite and PostgreSQL alike."""
 
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +14,9 @@ from support import disguised, pen, radar, refused
 
 from mmsign.formats import PenTrace
 from mmsign.models.model import installed_model
+from mmsign.operators.features import RECIPES
 from mmsign.serving.schemas import TenantChanges
-from mmsign.serving.service import access, signers, tenants
+from mmsign.serving.service import access, refusals, signers, tenants
 from mmsign.serving.service.adaptation import adapt_tenant
 from mmsign.serving.service.service import VerificationService
 from mmsign.serving.store import audit, signer_record, tables
@@ -38,6 +38,15 @@ def test_verdicts(service):
     assert [event.outcome for event in audit.events(service.store, "bank", limit=2)] == ["sign_again", "replay"]
     with refused("unknown_signer"):
         verify(service, pen(7), caller=NOTARY)
+
+
+def test_unusable_signatures_cannot_fill_the_trail(service, monkeypatch):
+    monkeypatch.setattr(refusals, "UNUSABLE_EACH_WINDOW", 2)
+    dot = PenTrace(pen(0).t, {"x": 0 * pen(0).t, "y": 0 * pen(0).t})
+    assert [verify(service, dot).reason for _ in range(2)] == ["sign_again"] * 2
+    with refused("rate_limited"):
+        verify(service, dot)
+    assert verify(service, pen(6)).accepted
 
 
 def test_a_retry_gets_its_first_answer(service):
@@ -138,8 +147,9 @@ def test_a_tenant_keeps_its_model_when_the_recipe_changes(service, earlier_recip
     assert not verify(service, pen(0, label="skilled")).accepted
 
 
-def test_no_other_model_stands_in_for_one_that_cannot_be_used(service):
-    tenants.publish(service.store, BANK, replace(installed_model("pen"), recipe="r999"))
+def test_no_other_model_stands_in_for_one_that_cannot_be_used(service, earlier_recipe):
+    tenants.publish(service.store, BANK, earlier_recipe)
+    del RECIPES["r0"]
     with refused("unavailable", "upgrade mmsign"):
         verify(service, pen(6))
 

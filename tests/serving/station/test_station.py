@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from support import SMALL, pen, plain_server, radar, refused, words
 
-from mmsign.formats import Capture, Labels, read_capture, read_dataset, write_capture
+from mmsign.formats import Capture, InputError, Labels, Unavailable, read_capture, read_dataset, write_capture
 from mmsign.formats.radar.live_frames import FrameAssembler
 from mmsign.formats.radar.packets import pcap_packets
 from mmsign.formats.stores.dataset import write_manifest
@@ -103,8 +103,9 @@ def test_a_stream_that_breaks_off_is_started_again_and_not_judged(client, monkey
 def test_the_client_names_what_it_cannot_reach_or_find(client):
     with refused("unknown_signer"):
         client.verify("nobody?#", pen(0))
-    with refused("unreachable"):
+    with pytest.raises(Unavailable, match="cannot be reached") as caught:
         Client("http://127.0.0.1:9", "key", pauses_s=[0]).me()
+    assert not isinstance(caught.value, InputError)
 
 
 def test_the_radar_is_sent_its_settings_over_the_serial_port():

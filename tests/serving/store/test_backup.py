@@ -86,6 +86,25 @@ def test_a_lost_store_comes_back_with_its_settings_model_and_trail(service, tmp_
     assert tenants.describe_tenant(fresh, "bank") == before and verify(VerificationService(fresh), pen(6)).accepted
 
 
+def test_a_restore_mends_a_signer_whose_newer_master_key_is_lost(service, tmp_path):
+    backup.back_up(store := service.store, tmp_path / "backup")
+    keyring = (path := store.config.home / "keys/keyring.json").read_text()
+    backup.rotate_key(store)
+    path.write_text(keyring)
+    restore(store := Store(store.config), tmp_path / "backup", replace=True)
+    assert verify(VerificationService(store), pen(6)).accepted
+
+
+def test_a_reference_that_a_second_restore_brings_back_is_one_again(service, tmp_path):
+    backup.back_up(service.store, tmp_path / "older")
+    enrol(service, pen(6))
+    backup.back_up(service.store, tmp_path / "newer")
+    for name in ("older", "newer"):
+        restore(service.store, tmp_path / name, replace=True)
+    with refused("duplicate"):
+        enrol(service, pen(6))
+
+
 def while_uncommitted(store, change, work):
     """Starts the work while another process has made a change, and commits that a little later."""
     with ThreadPoolExecutor(1) as pool:

@@ -1,0 +1,54 @@
+"""How often a caller may ask, and how much of a replica's work it may have at once."""
+
+import asyncio
+import os
+import threading
+import time
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import Any, TypeVar
+
+from starlette.concurrency import run_in_threadpool
+
+from mmsign.formats.errors import Unavailable
+from mmsign.serving.schemas import Caller
+
+BURST_S = 5
+TURNS_A_KEY, TURNS_A_TENANT = 2, 4
+"""A replica computes on one core, so more at once would only make other callers wait."""
+Result = TypeVar("Result")
+
+
+class RateLimiter:
+    """Each key has a budget of requests on each replica, which refills evenly."""
+
+    def __init__(self) -> None:
+        self._rate = float(os.environ.get("MMSIGN_REQUESTS_PER_S", 200))
+        self._paid_until: dict[str, float] = {}
+        self._lock = threading.Lock()
+
+    def charge(self, caller: Caller) -> None:
+        with self._lock:
+            paid_until = max(self._paid_until.get(caller.id, 0), now := time.monotonic()) + 1 / self._rate
+            if paid_until > now + BURST_S:
+                raise Unavailable("rate_limited", f"this key may make {self._rate:g} requests a second")
+            self._paid_until[caller.id] = paid_until
+
+
+class ConcurrencyLimiter:
+    """A caller's further work waits for its own earlier work, and never for another caller's."""
+
+    def __init__(self) -> None:
+        self._keys = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(TURNS_A_KEY))
+        self._tenants = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(TURNS_A_TENANT))
+
+    @asynccontextmanager
+    async def turn(self, caller: Caller) -> AsyncIterator[None]:
+        async with self._keys[caller.id], self._tenants[caller.tenant]:
+            yield
+
+    async def run(self, caller: Caller, work: Callable[..., Result], *arguments: Any) -> Result:
+        """On a thread, in the caller's turn."""
+        async with self.turn(caller):
+            return await run_in_threadpool(work, *arguments)

@@ -6,7 +6,7 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-PARTS = ("front_end", "learning", "interfaces", "service", "load", "archive", "ingestion")
+PARTS = ("front_end", "learning", "interfaces", "service", "load", "tenants", "archive", "ingestion")
 ON_REQUEST = ("convergence", "memory", "decisions")
 """These need a GPU, 25 GB of disk, and SVC2004."""
 

@@ -52,7 +52,8 @@ def processes(*titles):
     found = []
     for process in psutil.Process().children(recursive=True):
         with suppress(psutil.Error):
-            found += [process] * any(title in " ".join(process.cmdline()) for title in titles)
+            if any(title in " ".join(process.cmdline()) for title in titles):
+                found.append(process)
     return found
 
 

@@ -48,9 +48,14 @@ class Scored:
 
 @dataclass(frozen=True)
 class Evaluation:
+    samples: Samples
     signers: list[Signer]
     scored: dict[str, Scored]
     figures: dict[str, Any]
+
+    def signers_for(self, model: Model) -> list[Signer]:
+        """With the features that this model takes, and so numbered as in its trials."""
+        return _signers_for(model, self.samples, self.signers)
 
 
 def candidates_of(sources: Mapping[str, Model | Training]) -> list[Candidate]:
@@ -117,9 +122,9 @@ def evaluate(
     for candidate in candidates:
         if isinstance(model := candidate.source, Model):
             progress(candidate.name, 0, 1)
-            as_needed = signers if model.recipe == Recipe() else samples.signers(recipe=model.recipe)
+            tested = _unseen(model, signers, samples)
             scored[candidate.name] = score_signers(
-                model, as_needed, _unseen(model, signers, samples), _own(protocol, candidate)
+                model, _signers_for(model, samples, signers), tested, _own(protocol, candidate)
             )
             progress(candidate.name, 1, 1)
     trainings = list(dict.fromkeys(c.source for c in candidates if isinstance(c.source, Training)))
@@ -138,7 +143,11 @@ def evaluate(
                 parts[0], trials=trials, accepted=accepted, signers=sum(part.signers for part in parts)
             )
     scored = {candidate.name: scored[candidate.name] for candidate in candidates}
-    return Evaluation(signers, scored, _figures(samples, signers, candidates, scored, protocol, folds))
+    return Evaluation(samples, signers, scored, _figures(samples, signers, candidates, scored, protocol, folds))
+
+
+def _signers_for(model: Model, samples: Samples, usual: list[Signer]) -> list[Signer]:
+    return usual if model.recipe == Recipe() else samples.signers(recipe=model.recipe)
 
 
 def _own(protocol: Protocol, candidate: Candidate) -> Protocol:

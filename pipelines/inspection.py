@@ -17,6 +17,8 @@ from mmsign.operators.radar.front_end import extract
 from mmsign.operators.radar.overview import overview
 from mmsign.operators.series import TRACK_RATE_HZ
 
+MAML_SETTINGS = ("variant", "augmentations", "random_tasks", "tasks")
+
 
 def inspect(path: Path, config: Path | None = None, layout: str = "", plot: Path | None = None) -> dict[str, Any]:
     if path.name.lower().endswith((*SETTINGS_ENDINGS, ".lua")):
@@ -78,7 +80,8 @@ def _model(path: Path) -> dict[str, Any]:
     weights, about = model_file.unpack(data := model_file.read_bytes(path))
     with model_file.named_damage():
         calibration = about["calibrations"][0]
-        settings = {name: value for name, value in about["training"].items() if name not in ("method", "curve")}
+        unshown = ("method", "curve", *(() if about["method"] == "maml" else MAML_SETTINGS))
+        settings = {name: value for name, value in about["training"].items() if name not in unshown}
         return {
             "model": model_file.version_name(about["method"], data),
             **{name: about[name] for name in ("method", "sensor", "recipe", *model_file.LATER_FIELDS)},
@@ -87,7 +90,8 @@ def _model(path: Path) -> dict[str, Any]:
             "signers_seen": len(about["seen"]),
             "calibrated_on": calibration["basis"],
             "false_accept_rate": calibration["false_accept_rate"],
-            "threshold_by_references": {level["references"]: level["threshold"] for level in calibration["levels"]},
+            "calibrated_references": [level["references"] for level in calibration["levels"]],
+            "thresholds": [level["threshold"] for level in calibration["levels"]],
             "training": settings,
         }
 

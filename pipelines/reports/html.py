@@ -12,7 +12,17 @@ from matplotlib.figure import Figure
 from scipy.special import ndtri
 
 from mmsign.formats.files import make_folder, write_file
-from mmsign.models.evaluation.trials import GENUINE, IMITATIVE, KINDS, RANDOM, SKILLED, Trials, ranked, sample_at
+from mmsign.models.evaluation.trials import (
+    GENUINE,
+    IMITATIVE,
+    KINDS,
+    RANDOM,
+    SKILLED,
+    Signer,
+    Trials,
+    ranked,
+    sample_at,
+)
 from mmsign.pipelines.evaluate import Evaluation, Scored
 from mmsign.pipelines.reports.plots import draw_signature, grid, title
 
@@ -26,10 +36,10 @@ def write_report(evaluation: Evaluation, folder: Path) -> None:
     make_folder(folder)
     write_file(folder / "report.json", json.dumps(evaluation.figures, indent=1).encode())
     shown = {name: _shown(scored.trials) for name, scored in evaluation.scored.items() if len(scored.trials)}
-    pictures = {
-        name: [_png(_spread(evaluation, evaluation.scored[name], trials)), _png(_worst(evaluation, trials))]
-        for name, trials in shown.items()
-    }
+    pictures = {}
+    for name, trials in shown.items():
+        signers = evaluation.signers_for((scored := evaluation.scored[name]).model)
+        pictures[name] = [_png(_spread(signers, scored, trials)), _png(_worst(signers, trials))]
     counts = {name: int(trials["references"][0]) for name, trials in shown.items()}
     page = render(
         "report.html", figures=evaluation.figures, curves=_png(_curves(shown)), pictures=pictures, counts=counts
@@ -77,7 +87,7 @@ def _curves(shown: dict[str, Trials]) -> Figure:
     return figure
 
 
-def _spread(evaluation: Evaluation, scored: Scored, trials: Trials) -> Figure:
+def _spread(signers: list[Signer], scored: Scored, trials: Trials) -> Figure:
     figure, ((histogram, boxes, embedded),) = grid(1, 3, 4, 3.6)
     scores = {KINDS[kind]: trials["score"][trials["kind"] == kind] for kind in np.unique(trials["kind"])}
     low = min(np.quantile(values, 0.02) for kind, values in scores.items() if kind != "random" or len(scores) < 3) - 3
@@ -90,11 +100,11 @@ def _spread(evaluation: Evaluation, scored: Scored, trials: Trials) -> Figure:
     histogram.legend()
     boxes.boxplot(list(scores.values()), tick_labels=list(scores))
     boxes.set(title="Scores by kind", yscale="symlog")
-    _embedding(embedded, evaluation, scored)
+    _embedding(embedded, signers, scored)
     return figure
 
 
-def _embedding(axes: Any, evaluation: Evaluation, scored: Scored) -> None:
+def _embedding(axes: Any, signers: list[Signer], scored: Scored) -> None:
     """Of the verifier's own scores between signatures, so that it shows any method."""
     from sklearn.manifold import TSNE
 
@@ -102,7 +112,7 @@ def _embedding(axes: Any, evaluation: Evaluation, scored: Scored) -> None:
         (number, sample)
         for number, index in enumerate(scored.tested[:EMBEDDED_SIGNERS])
         for kind, most in ((GENUINE, EMBEDDED_GENUINE), (SKILLED, EMBEDDED_FORGED))
-        for sample in evaluation.signers[index].samples[kind][:most]
+        for sample in signers[index].samples[kind][:most]
     ]
     axes.set(title="t-SNE: a colour a signer, x forged", xticks=[], yticks=[])
     if len(chosen) < 4:
@@ -115,14 +125,14 @@ def _embedding(axes: Any, evaluation: Evaluation, scored: Scored) -> None:
         axes.plot(*point, "o" if sample.labels.label == "genuine" else "x", color=f"C{number}", markersize=5)
 
 
-def _worst(evaluation: Evaluation, trials: Trials) -> Figure:
+def _worst(signers: list[Signer], trials: Trials) -> Figure:
     figure, rows = grid(2, WORST, 3, 2.3)
     ordered = np.sort(trials, order="score")
     worst = (ordered[ordered["kind"] == GENUINE], ordered[ordered["kind"] != GENUINE][::-1])
     for row, cases in zip(rows, worst):
         for axes, trial in zip(row, cases):
-            sample = sample_at(evaluation.signers, (trial["kind"], trial["author"], trial["number"]))
-            draw_signature(axes, evaluation.signers[trial["signer"]].samples[GENUINE][0].features, color="0.7")
+            sample = sample_at(signers, (trial["kind"], trial["author"], trial["number"]))
+            draw_signature(axes, signers[trial["signer"]].samples[GENUINE][0].features, color="0.7")
             draw_signature(axes, sample.features, color="C0" if trial["kind"] == GENUINE else "C3", linewidth=1)
             title(axes, f"{KINDS[trial['kind']]}, score {trial['score']:.1f}\n{sample.labels.name[-30:]}")
     return figure

@@ -159,51 +159,48 @@ def _under_condition(models: dict[str, Model], protocol: Protocol, job: tuple[st
 
 
 def _markdown(rows: Rows, methods: list[str], conditions: list[str], about: dict[str, Any]) -> str:
-    def shots(name: str, figure: str, forgery: str = "skilled") -> str:
-        found = {
-            row["references"]: row[figure]
-            for row in rows[name]
-            if (row["chosen"], row["forgery"]) == ("random", forgery)
-        }
-        return " / ".join(f"{100 * found[count]:.1f}" if count in found else "-" for count in SHOTS)
+    def cells(name: str, figure: str, forgery: str = "skilled") -> list[str]:
+        """One for each number of references."""
+        drawn = [row for row in rows[name] if (row["chosen"], row["forgery"]) == ("random", forgery)]
+        found = {row["references"]: f"{100 * row[figure]:.1f}" for row in drawn}
+        return [found.get(count, "-") for count in SHOTS]
 
-    def table(heading: str, header: str, lines: list[list[str]]) -> str:
+    def columns(figure: str) -> list[str]:
+        return [f"{figure}, {SHOTS[0]}", *map(str, SHOTS[1:])]
+
+    def table(heading: str, header: list[str], lines: list[list[str]]) -> str:
         body = "".join(f"| {' | '.join(line)} |\n" for line in lines)
-        return f"### {heading}\n\n| {header} |\n|{'---|' * len(lines[0])}\n{body}\n"
+        return f"### {heading}\n\n| {' | '.join(header)} |\n|{'---|' * len(header)}\n{body}\n"
 
-    published = " / ".join(f"{100 * accuracy:.2f}" for accuracy in PUBLISHED)
+    by_method = [[name, *cells(name, "eer"), *cells(name, "accuracy_at_even_odds")] for name in methods]
+    published = [f"{100 * accuracy:.2f}" for accuracy in PUBLISHED]
+    by_method.append(["the paper's own figures, from other data", *[""] * len(SHOTS), *published])
+    by_condition = []
+    for name in conditions:
+        lost = next(iter(rows[f"{PAPER}: {name}"]), {}).get("failures_to_acquire", "all")
+        by_condition.append([name, *cells(f"{PAPER}: {name}", "eer"), *cells(f"{DEFAULT}: {name}", "eer"), str(lost)])
     forged = [(PAPER, "random"), (PAPER, "skilled"), (DEFAULT, "random"), (DEFAULT, "skilled")]
     forged += [(f"{name}: generated signers", kind) for name in (PAPER, DEFAULT) for kind in ("skilled", "imitative")]
+    by_forgery = [
+        [name, kind, *cells(name, "false_accepts", kind), *cells(name, "false_rejects", kind)] for name, kind in forged
+    ]
     return (
         f"Simulated radar on the motion of {about['source']}, {about['signers']} unseen signers, "
         f"budget `{about['budget']['name']}`. "
-        "Each cell is percent at 1 / 3 / 5 / 10 randomly drawn references, against skilled forgeries unless it says "
-        "otherwise. MAML is given as many forgeries as references. "
+        "Cells are percent, against skilled forgeries unless they say otherwise. A column's number is that of the "
+        "randomly drawn references. MAML is given as many forgeries as references. "
         "Accuracy is at even odds, calibrated on other signers.\n\n"
         + table(
-            "Methods, augmentation and task generation",
-            "method | equal error rate | accuracy",
-            [[name, shots(name, "eer"), shots(name, "accuracy_at_even_odds")] for name in methods]
-            + [["the paper's own figures, from other data", "", published]],
+            "Methods, augmentation and task generation", ["method", *columns("EER"), *columns("accuracy")], by_method
         )
         + table(
             f"Radar settings and scenes ({about['budget']['scene_signers']} signers)",
-            "condition | MAML, equal error rate | default, equal error rate | not acquired",
-            [
-                [
-                    name,
-                    *(shots(f"{method}: {name}", "eer") for method in (PAPER, DEFAULT)),
-                    str(next(iter(rows[f"{PAPER}: {name}"]), {}).get("failures_to_acquire", "all")),
-                ]
-                for name in conditions
-            ],
+            ["condition", *columns("MAML's EER"), *columns("default's EER"), "not acquired"],
+            by_condition,
         )
         + table(
             "False accepts by kind of forgery",
-            "method | forgery | false accepts | false rejects",
-            [
-                [name, kind, shots(name, "false_accepts", kind), shots(name, "false_rejects", kind)]
-                for name, kind in forged
-            ],
+            ["method", "forgery", *columns("false accepts"), *columns("false rejects")],
+            by_forgery,
         )
     )

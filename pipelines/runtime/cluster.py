@@ -9,6 +9,7 @@ import site
 import sys
 import sysconfig
 import tempfile
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
@@ -95,6 +96,8 @@ def quiet_ray_data() -> None:
     context = ray.data.DataContext.get_current()
     context.enable_progress_bars = context.print_on_execution_start = False
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
+    # read_parquet sets this limit itself, and then warns of it.
+    warnings.filterwarnings("ignore", "The maximum number of concurrent tasks for 'ListFiles'")
 
 
 def arrow_location(location: str | Path) -> tuple[Any, str]:

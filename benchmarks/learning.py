@@ -49,6 +49,6 @@ def run(_scratch):
         (one.labels(n), derive(one.trace())[1]) for n, one in enumerate(generated_set(8, 10, 10, 0, 1))
     )
     heading("One second-order meta-gradient", "device", "tasks", "batched", "loop over tasks", "ratio")
-    for device in ["cpu"] + ["cuda"] * torch.cuda.is_available():
+    for device in ("cpu", "cuda") if torch.cuda.is_available() else ("cpu",):
         for tasks in (4, 12, 48):
             meta_gradient(signers, device, tasks)

@@ -69,7 +69,8 @@ def own_workers(title):
     found = []
     for process in psutil.Process().children(recursive=True):
         with suppress(psutil.Error):
-            found += [process] * (title in " ".join(process.cmdline()))
+            if title in " ".join(process.cmdline()):
+                found.append(process)
     return found
 
 

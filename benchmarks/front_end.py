@@ -67,7 +67,7 @@ def on_cpu(path, samples, receivers, loops, frames):
 
 def run(scratch):
     heading(
-        "ProxyLimits end, file to features, one core",
+        "Front end, file to features, one core",
         "samples x receivers x loops x frames",
         "MB",
         "mmsign",
@@ -91,7 +91,7 @@ def on_gpu(path):
     import cupy
 
     name = cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
-    heading(f"ProxyLimits end on {name}", "capture", "work", "baseline", "one at a time", "sustained, three streams")
+    heading(f"Front end on {name}", "capture", "work", "baseline", "one at a time", "sustained, three streams")
     for label, profile in (("reference", REFERENCE), ("200 x 4 x 201", shaped(200, 4, 201))):
         _one_shape(label, profile, path, cupy)
 

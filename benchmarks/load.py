@@ -1,13 +1,13 @@
 """200 stations over 20 tenants, each signing every 10 s; then a killed replica; then a flood of raw uploads."""
 
+import http.client
 import os
 import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 
-import httpx
 import numpy as np
 import psutil
 from sqlalchemy import func, select
@@ -107,17 +107,20 @@ def run(_scratch):
                 select(func.count()).where(tables.audit.c.action == "verify", tables.audit.c.score.is_not(None))
             )
         print(f"\n{answered:,} verdicts were given, and the audit trail holds {audited:,}.")
-        flood(listening.url, keys[0])
+        flood(listening, keys[0])
 
 
-def flood(url, key):
+def flood(listening, key):
     body, headers = encoded(key, file=("a.bin", bytes(83_558_400)), config=("a.cfg", ""))
 
     def upload(_):
-        try:
-            return httpx.post(f"{url}/v1/signers/s0/verify", content=body, headers=headers, timeout=300).status_code
-        except httpx.TransportError:
-            return "closed"
+        # httpx copies the rest of a body at every write, and so many at once would starve each other.
+        with closing(http.client.HTTPConnection(listening.host, listening.port)) as connection:
+            try:
+                connection.request("POST", "/v1/signers/s0/verify", body, headers)
+                return connection.getresponse().status
+            except ConnectionError:
+                return "closed"
 
     heading("Raw captures sent at once", "uploads", "answers", "proxy before", "proxy at its peak")
     for count in (8, 48):

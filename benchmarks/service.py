@@ -21,6 +21,9 @@ from mmsign.serving.server import Listening, free_port, serving
 from mmsign.serving.service import access, signers
 from mmsign.serving.store.store import Store
 
+EMPTY = "/v1/empty/verify"
+"""The proxy passes a large body only to an upload route, and only with a key."""
+
 
 @contextmanager
 def running(**options):
@@ -50,7 +53,7 @@ def run(scratch):
         async def empty(request):
             return len(await request.body())
 
-        serve.run(empty.bind(), name="empty", route_prefix="/empty")
+        serve.run(empty.bind(), name="empty", route_prefix=EMPTY)
         key = access.create_key(store, caller := access.local_caller("bank"), "admin")
         client, connection = Client(listening.url, key), http.client.HTTPConnection(listening.host, listening.port)
 
@@ -97,13 +100,15 @@ def run(scratch):
             for number in range(20, 22 + count):
                 body, headers = encoded(key, **files(number))
                 connection.close()
-                post(connection, "/empty", b"", {})
-                theirs.append(post(connection, "/empty", body, headers)[0])
+                post(connection, EMPTY, b"", client.headers)
+                seconds, size = post(connection, EMPTY, body, headers)
+                assert int(size) == len(body)
+                theirs.append(seconds)
                 ours.append(post(connection, f"/v1/signers/{signer}/verify", body, headers)[0])
                 signers.lift_delay(store, caller, signer)
             quantiles = [*np.quantile(ours[2:], [0.5, 0.95]), *np.quantile(theirs[2:], [0.5, 0.95])]
             row(name, f"{len(body) / 1e3:,.0f} kB", *map(ms, quantiles), f"{quantiles[1] / quantiles[3]:.1f}x")
-        small = np.median([post(connection, "/empty", bytes(20_000), {})[0] for _ in range(100)])
+        small = np.median([post(connection, EMPTY, bytes(20_000), client.headers)[0] for _ in range(100)])
         waits = []
         for number in range(100, 107):
             frames = list(simulate(pen(number), REFERENCE, Scene(), number).capture.blocks(1))

@@ -103,6 +103,9 @@ def print_figures(figures: dict[str, Any]) -> None:
         for row in method["results"]
     ]
     print_table(("model", "references", "forgery", "EER", "false accepts", "false rejects"), rows)
+    for name, method in figures["methods"].items():
+        if lost := method["failures_to_acquire"]:
+            print(f"{name} could not acquire {lost:,} signatures, which are in none of its rates")
 
 
 @app.command()

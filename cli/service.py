@@ -31,6 +31,7 @@ def serve(
 ) -> None:
     """Run the verification service and its console."""
     from mmsign.formats.stores.dataset import DEFAULT_TENANT
+    from mmsign.pipelines.runtime.cluster import own_logs
     from mmsign.serving.server import Listening, serving
     from mmsign.serving.service import access
     from mmsign.serving.store.store import StoreConfig
@@ -38,6 +39,8 @@ def serve(
     listening = Listening(host, port, certificate, private_key, behind_proxy)
     with serving(listening, StoreConfig.from_environment(), replicas, max_replicas, address) as store:
         print(f"serving at {listening.url}; Ctrl-C stops it", flush=True)
+        if logs := own_logs():
+            print(f"the replicas' logs, until then: {logs}/serve", flush=True)
         # A key is only ever shown to a person, never written to a log.
         if not access.has_keys(store) and sys.stdout.isatty():
             key = access.create_key(store, access.local_caller(DEFAULT_TENANT), "admin", "first console")

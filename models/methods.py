@@ -67,10 +67,15 @@ def known_method(name: str) -> "type[Verifier]":
 
 def load_own_methods(only_entry_point: str | None = None) -> list[str]:
     """Loads those of the environment and of the entry points. Returns the import name of each own method in use."""
-    declared = [point.value for point in entry_points(group=ENTRY_POINTS) if only_entry_point in (None, point.name)]
-    for name in (*os.environ.get(METHODS_VARIABLE, "").replace(",", " ").split(), *declared):
+    from mmsign.formats.errors import InputError
+
+    for name in os.environ.get(METHODS_VARIABLE, "").replace(",", " ").split():
         if ":" in name:
             find_method(name)
+    for point in entry_points(group=ENTRY_POINTS):
+        is_wanted = only_entry_point in (None, point.name) and ":" in point.value
+        if is_wanted and (name := find_method(point.value).method) != point.name:
+            raise InputError("bad_plugin", f"the entry point {point.name} must have its method's name, {name}")
     return [_import_name(method) for method in _own.values() if method.__module__ != "__main__"]
 
 

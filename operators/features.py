@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
@@ -10,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from mmsign.formats.errors import InputError
 from mmsign.formats.pen.trace import PenTrace
+from mmsign.formats.radar.profile import RadarProfile
 from mmsign.formats.recording import Recording, sensor_of
 from mmsign.formats.signature import Sensor, Signature
 from mmsign.formats.stores.dataset import RESERVED_COLUMNS
@@ -34,6 +36,8 @@ class Features:
     recipe: str = RECIPE
     extra: dict[str, NDArray[np.float32]] = field(default_factory=dict)
     """What each `FeatureOperator` gave, by its name."""
+    profile: RadarProfile | None = None
+    """The radar that an operator's output is particular to. Known wherever there is such output."""
 
 
 class FeatureOperator(ABC):
@@ -47,13 +51,15 @@ class FeatureOperator(ABC):
 
     @abstractmethod
     def __call__(self, signature: Any) -> ArrayLike:
-        """Real numbers, from a radar's `GatedSamples` or a `PenTrace`. Raise PoorSignature to ask for another."""
+        """Finite numbers, from a radar's `GatedSamples` or a `PenTrace`. Raise PoorSignature to ask for another."""
 
     def values(self, signature: Signature) -> NDArray[np.float32]:
-        found = np.atleast_1d(self(signature))
+        found = np.atleast_1d(self(deepcopy(signature)))  # It may work in place, and others need the signature too.
         if found.dtype.kind not in "biuf" or not found.size:
             raise TypeError(f"{type(self).__name__} must give real numbers, not {found.size} of {found.dtype}")
-        return found.astype(np.float32)
+        if not np.isfinite(found := found.astype(np.float32)).all():
+            raise InputError("bad_plugin", f"{type(self).__name__} gave NaN or an infinity")
+        return found
 
 
 def find_operator(name: str) -> FeatureOperator:
@@ -76,6 +82,8 @@ class Recipe:
             raise InputError("newer_format", message)
         names = [getattr(operator, "name", "") for operator in self.operators]
         for name, operator in zip(names, self.operators):
+            if not isinstance(operator, FeatureOperator):
+                raise InputError("bad_plugin", f"{operator!r} is no instance of a FeatureOperator; add () to a class")
             if not name.isidentifier() or name in RESERVED_COLUMNS or names.count(name) > 1:
                 message = f"{type(operator).__name__} needs a `name` of its own for its column, not {name!r}"
                 raise InputError("bad_plugin", message)
@@ -110,7 +118,9 @@ def _derive_r1(recording: Recording, device: str, front_end: FrontEndSettings) -
         raise problems[0]
     per_row = TRACK_RATE_HZ // MAP_RATE_HZ
     rows = slice(radar.span.start // per_row, -(-radar.span.stop // per_row))
-    return radar.gated, Features("radar", radar.track[radar.span], radar.time_velocity[rows])
+    return radar.gated, Features(
+        "radar", radar.track[radar.span], radar.time_velocity[rows], profile=radar.gated.profile
+    )
 
 
 RECIPES: dict[str, Callable[[Recording, str, FrontEndSettings], tuple[Signature, Features]]] = {"r1": _derive_r1}

@@ -2,8 +2,10 @@
 
 import importlib
 import sys
+import uuid
 from importlib.metadata import entry_points
 from pathlib import Path
+from types import ModuleType
 from typing import TypeVar
 
 from mmsign.formats.errors import InputError
@@ -37,5 +39,17 @@ def note_in_use(own: type) -> None:
 
 def packages_in_use() -> list[Path]:
     """The folder or file of each."""
-    modules = [sys.modules[name] for name in sorted(_in_use)]
-    return [Path(next(iter(one.__path__)) if hasattr(one, "__path__") else str(one.__file__)) for one in modules]
+    return [_place(sys.modules[name]) for name in sorted(_in_use)]
+
+
+def source_of(own: type) -> list[str]:
+    """The text of the package or script that defines a user's class. Empty for one of mmsign's."""
+    if (package := own.__module__.partition(".")[0]) == "mmsign":
+        return []
+    if not (hasattr(module := sys.modules[package], "__file__") and (place := _place(module)).exists()):
+        return [uuid.uuid4().hex]  # Typed in, as in a notebook, so it may have changed at any time.
+    return [file.read_text(errors="replace") for file in (sorted(place.rglob("*.py")) if place.is_dir() else [place])]
+
+
+def _place(module: ModuleType) -> Path:
+    return Path(next(iter(module.__path__)) if hasattr(module, "__path__") else str(module.__file__))

@@ -44,6 +44,8 @@ class Scored:
     """The signers that this model had not seen."""
     signers: int
     """How many were tested in all."""
+    unusable: int
+    """Their signatures that gave this model no features, and so are in no trial."""
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,7 @@ def score_signers(
         own = trials["references"] == count
         trials["score"][own] = scores = calibration.apply(trials["score"][own], count)
         accepted[own] = scores >= calibration.level(count).threshold
-    return Scored(trials, accepted, model, tested, len(tested))
+    return Scored(trials, accepted, model, tested, len(tested), sum(signers[index].unusable for index in tested))
 
 
 def evaluate(
@@ -139,9 +141,8 @@ def evaluate(
             trials, accepted = (
                 np.concatenate([getattr(part, field) for part in parts]) for field in ("trials", "accepted")
             )
-            scored[name] = replace(
-                parts[0], trials=trials, accepted=accepted, signers=sum(part.signers for part in parts)
-            )
+            count, unusable = sum(part.signers for part in parts), sum(part.unusable for part in parts)
+            scored[name] = replace(parts[0], trials=trials, accepted=accepted, signers=count, unusable=unusable)
     scored = {candidate.name: scored[candidate.name] for candidate in candidates}
     return Evaluation(samples, signers, scored, _figures(samples, signers, candidates, scored, protocol, folds))
 
@@ -201,6 +202,7 @@ def _figures(
             else "beforehand",
             "enrolled_with_forgeries": candidate.with_forgeries,
             "signers": one.signers,
+            "failures_to_acquire": one.unusable,
             "threshold_rests_on": one.model.calibration.basis,
             "results": summarise(one.trials, one.accepted, one.signers),
         }

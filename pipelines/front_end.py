@@ -83,13 +83,12 @@ class ExtractFeatures:
         else:
             raise InputError("bad_table", "the front end takes rows of read_archive, or rows with a `path`")
         batch, rows = batch.filter(pa.array([one is not None for one in cells], pa.bool_())), list(filter(None, cells))
-        for field, column in feature_columns(rows, self._recipe.operator_versions):
+        errors = (pa.field("error", pa.string()), pa.array([row.get("error") for row in rows], pa.string()))
+        for field, column in (*feature_columns(rows, self._recipe.operator_versions), errors):
             if field.name in batch.column_names:
-                raise InputError(
-                    "bad_table", f"the rows already have a column {field.name}; rename it, or the operator"
-                )
+                raise InputError("bad_table", f"the rows already have a column {field.name}, which the front end adds")
             batch = batch.append_column(field, column)
-        return batch.append_column("error", pa.array([row.get("error") for row in rows], pa.string()))
+        return batch
 
     def _from_archive(self, batch: pa.Table) -> list[Row | None]:
         cells: list[Row | None] = []

@@ -80,7 +80,7 @@ def _model(path: Path) -> dict[str, Any]:
     weights, about = model_file.unpack(data := model_file.read_bytes(path))
     with model_file.named_damage():
         calibration = about["calibrations"][0]
-        unshown = ("method", "curve", *(() if about["method"] == "maml" else MAML_SETTINGS))
+        unshown = ("method", "curve", "sizes", *(() if about["method"] == "maml" else MAML_SETTINGS))
         settings = {name: value for name, value in about["training"].items() if name not in unshown}
         return {
             "model": model_file.version_name(about["method"], data),

@@ -2,10 +2,12 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from mmsign.formats.errors import InputError
-from mmsign.formats.signature import Sensor
+from mmsign.formats.radar.profile import RadarProfile
+from mmsign.formats.signature import GatedSamples, Sensor, parse_signature
 from mmsign.formats.stores.dataset import Labels
 from mmsign.formats.stores.feature_store import MATRICES, FeatureStore
 from mmsign.formats.stores.records import Record
@@ -56,7 +58,19 @@ class Samples:
             is_ready = is_up_to_date(self.store, part, recipe)
             for row in self.store.rows(part, [*MATRICES, *(recipe.operator_versions if is_ready else ["signature"])]):
                 if row["id"] in ids:
-                    yield held[row["id"]], features_of(row if is_ready else derived_again(row, recipe), recipe)
+                    features = features_of(row if is_ready else derived_again(row, recipe), recipe)
+                    if features and recipe.operators_for("radar"):
+                        features = replace(features, profile=self._profile)
+                    yield held[row["id"]], features
+
+    @cached_property
+    def _profile(self) -> RadarProfile | None:
+        """That of the first capture, since the kept signatures are too large to read for each row's own."""
+        rows = (
+            row for part, ids in self.parts.items() for row in self.store.rows(part, ["signature"]) if row["id"] in ids
+        )
+        first = next(parse_signature(row["signature"]) for row in rows if not row["problem"])
+        return first.profile if isinstance(first, GatedSamples) else None
 
     def signers(self, names: Collection[str] | None = None, recipe: Recipe | None = None) -> list[Signer]:
         return group_by_signer(self.rows(None if names is None else set(names), recipe))

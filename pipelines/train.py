@@ -19,6 +19,7 @@ from mmsign.models.model import Model
 from mmsign.models.training.plan import CurvePoint, TrainingPlan
 from mmsign.models.training.settings import Training
 from mmsign.models.verifier import Arrays
+from mmsign.operators import plugins
 from mmsign.operators.device import why_no_training_gpu
 from mmsign.pipelines.feature_dataset import read_features
 from mmsign.pipelines.feature_rows import features_of
@@ -58,10 +59,7 @@ def train(
     """
     plan = TrainingPlan.make(samples.labels(), samples.sensor, training, start, max(workers, 2))
     plan = replace(plan, recipe=samples.as_gated_here(plan.recipe))
-    ids, start_version = sorted(map(sorted, samples.parts.values())), plan.start and plan.start.version
-    name = "run-" + digest(
-        plan.training.as_json(), plan.recipe.operator_versions, plan.split.groups, ids, start_version
-    )
+    name = run_name(plan, samples)
     weights: Arrays = plan.start_weights
     curve: list[CurvePoint] = []
     if steps := plan.training.total_steps:
@@ -77,6 +75,14 @@ def train(
     with suppress(OSError):
         system.delete_dir(f"{root}/{name}")
     return model
+
+
+def run_name(plan: TrainingPlan, samples: Samples) -> str:
+    """Covers all that decides the weights, a user's own code too, so that only the same run is ever resumed."""
+    ids, start_version = sorted(map(sorted, samples.parts.values())), plan.start and plan.start.version
+    code = plugins.source_of(plan.training.verifier_class)
+    settings = (plan.training.as_json(), plan.recipe.operator_versions, plan.split.groups)
+    return "run-" + digest(*settings, ids, start_version, code)
 
 
 def _workers_that_fit(asked: int, gpu: bool) -> Workers:

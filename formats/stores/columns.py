@@ -17,8 +17,6 @@ def nested_type(axes: int) -> pa.DataType:
 def to_column(values: Sequence[Floats | None], axes: int) -> pa.Array:
     """One array or None for each row. The arrays may differ in every length, but not in their number of axes."""
     present = [value for value in values if value is not None]
-    if any(value.ndim != axes for value in present):
-        raise TypeError(f"a column's arrays must all have {axes} axes")
     column = pa.array(np.concatenate([np.empty(0, np.float32), *(one.ravel() for one in present)], dtype=np.float32))
     for axis in range(axes - 1, 0, -1):
         lengths = (np.full(np.prod(value.shape[:axis]), value.shape[axis]) for value in present)

@@ -142,8 +142,9 @@ def feature_columns(
         yield field, to_column(values, 2) if field.name in MATRICES else pa.array(values, field.type)
     for name, version in operators.items():
         values = [row.get(name) for row in rows]
-        axes = next((value.ndim for value in values if value is not None), None)
-        column = to_column(values, axes) if axes else pa.nulls(len(rows))
+        if len(axes := sorted({value.ndim for value in values if value is not None})) > 1:
+            raise InputError("bad_plugin", f"{name} has {axes[0]} axes for one signature, and {axes[1]} for another")
+        column = to_column(values, axes[0]) if axes else pa.nulls(len(rows))
         yield pa.field(name, column.type, metadata={OPERATOR_VERSION: str(version)}), column
 
 

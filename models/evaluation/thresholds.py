@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cache
 
 from mmsign.formats.errors import InputError
+from mmsign.formats.radar.profile import RadarProfile
 from mmsign.formats.signature import Sensor
 from mmsign.models.evaluation.calibration import (
     CALIBRATED_REFERENCES,
@@ -73,8 +74,15 @@ def _calibration(
     prior = start.calibration_for(with_forgeries) if start and start.verifier is verifier else None
     is_measurable = enough_forgeries(trials[trials["references"] == 1], rate)
     if not is_measurable and (prior is None or rate < prior.false_accept_rate):
-        stand_ins = _stand_ins(verifier.sensor, recipe, max(round(FEWEST_EXPECTED_ACCEPTS / rate / 10), 20))
+        # The track and the map are alike on every radar. What a user's operator gives need not be.
+        radars = (sample.features.profile for signer in signers for sample in signer.every() if recipe.operators)
+        count = max(round(FEWEST_EXPECTED_ACCEPTS / rate / 10), 20)
+        stand_ins = _stand_ins(verifier.sensor, recipe, count, next(radars, None))
         generated = run_trials(verifier, stand_ins, protocol)
+        if recipe.operators and not enough_forgeries(generated[generated["references"] == 1], rate):
+            refused = sum(signer.unusable for signer in stand_ins)
+            message = f"the method's operators refused {refused} of the generated signatures that would stand in"
+            raise InputError("too_few_forgeries", f"there are too few forgeries to set a threshold, and {message}")
         prior = fit_calibration(generated, rate, _basis(stand_ins), prior, only_tighten=True)
         if start and start.verifier is not verifier:
             old, old_verifier = start.calibration_for(with_forgeries), start.calibrated_verifier(with_forgeries)
@@ -95,9 +103,9 @@ def _basis(signers: Sequence[Signer]) -> str:
 
 
 @cache
-def _stand_ins(sensor: Sensor, recipe: Recipe, count: int) -> list[Signer]:
+def _stand_ins(sensor: Sensor, recipe: Recipe, count: int, radar: RadarProfile | None) -> list[Signer]:
     """Generated signers and their forgers, for a threshold where a site has too few forgeries of its own."""
     signatures = generated_set(count, 12, 12, 0, STAND_IN_SEED)
     return group_by_signer(
-        (one.labels(place), usable_features(one, sensor, recipe)) for place, one in enumerate(signatures)
+        (one.labels(place), usable_features(one, sensor, recipe, radar)) for place, one in enumerate(signatures)
     )

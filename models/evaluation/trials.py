@@ -9,6 +9,7 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
+from mmsign.formats.errors import InputError
 from mmsign.formats.stores.dataset import LABELS, Labels
 from mmsign.models.evaluation.metrics import RankedScores
 from mmsign.models.verifier import Arrays, Prepared, Verifier
@@ -125,6 +126,9 @@ def run_trials(
     found = [np.empty(0, TRIAL)]
     for enrolment in enrolments(verifier, signers, protocol, questioned, only):
         enrolment.trials["score"] = verifier.score(enrolment.template, enrolment.questioned)
+        if not np.isfinite(enrolment.trials["score"]).all():
+            name = signers[enrolment.trials["signer"][0]].name
+            raise InputError("no_score", f"the method gave NaN or an infinity as a score for {name}")
         found.append(enrolment.trials)
     return np.concatenate(found)
 

@@ -41,14 +41,25 @@ class NetworkLearner(Learner):
         drawn = {group: draw_batch(index, randoms[group]) for group, index in self.indexes.items()}
         if self._method.replays_as_graph:
             return self._replayed(*drawn.values())
-        losses = []
-        for group, batch in drawn.items():
-            torch.manual_seed(randoms[group].integers(2**62))  # So that dropout too is the same on any worker.
-            losses.append(self._loss(self.tensor(batch)))
-        return self.differentiated(torch.stack(losses).sum())
+        seeds = [int(random.integers(2**62)) for random in randoms.values()]
+        return self._gradient(*map(self.tensor, drawn.values()), seeds=seeds)
 
-    def _gradient(self, *drawn: Tensor) -> tuple[Tensor, Sequence[Tensor]]:
-        return self.differentiated(torch.stack([self._loss(batch) for batch in drawn]).sum())
+    def _gradient(self, *drawn: Tensor, seeds: Sequence[int] = ()) -> tuple[Tensor, Sequence[Tensor]]:
+        """Dropout follows each group's seed, and buffers such as BatchNorm's follow the first group alone.
+
+        So neither depends on how many workers share the groups.
+        """
+        losses, buffers = [], []
+        for number, batch in enumerate(drawn):
+            if seeds:
+                torch.manual_seed(seeds[number])
+            losses.append(self._loss(batch))
+            if not number:
+                buffers = [buffer.clone() for buffer in self.module.buffers()]
+        found = self.differentiated(torch.stack(losses).sum())
+        for buffer, kept in zip(self.module.buffers(), buffers):
+            buffer.copy_(kept)
+        return found
 
     def _loss(self, drawn: Tensor) -> Tensor:
         rows, signers, is_genuine = drawn

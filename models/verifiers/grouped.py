@@ -29,7 +29,7 @@ class GroupedVerifier(Verifier):
         size = min(self._group_size, len(references))
         starts = np.linspace(0, len(references) - size, math.ceil(len(references) / size)).round().astype(int)
         return {
-            f"{group}/{name}": values
+            f"{group}/{name}": np.asarray(values)
             for group, start in enumerate(starts)
             for name, values in self._verifier.enrol(references[start : start + size], forgeries).items()
         }

@@ -25,8 +25,11 @@ def short_chirps(loops: int, fill: float = 0.97) -> RadarProfile:
     return replace(reference, samples=32, sample_rate_hz=reference.sample_rate_hz / 8, loops=loops, idle_s=idle_s)
 
 
-def varied_recording(signature: Generated, sensor: Sensor) -> Recording:
-    """Each signer has a device of their own. Radar chirps are short, which costs accuracy nothing and saves time."""
+def varied_recording(signature: Generated, sensor: Sensor, radar: RadarProfile | None = None) -> Recording:
+    """Each signer has a device of their own, unless a `radar` is given.
+
+    Their radars' chirps are short, which costs accuracy nothing and saves time.
+    """
     random = np.random.default_rng([signature.seed, signature.signer, 77])
     if sensor == "pen":
         return signature.trace(Tablet.drawn(random))
@@ -40,13 +43,17 @@ def varied_recording(signature: Generated, sensor: Sensor) -> Recording:
     # Fewer samples average less noise away, so each starts with less.
     scene = Scene(float(size_m), random.uniform(0.22, 0.4), crowd=0, noise_db=random.uniform(-21, -13))
     seed = [signature.seed, signature.signer, len(signature.label), signature.number]
+    if radar:
+        profile, scene = radar, replace(scene, noise_db=Scene().noise_db)
     return simulate(trace, profile, scene, seed).capture
 
 
-def usable_features(signature: Generated, sensor: Sensor, recipe: Recipe | None = None) -> Features | None:
+def usable_features(
+    signature: Generated, sensor: Sensor, recipe: Recipe | None = None, radar: RadarProfile | None = None
+) -> Features | None:
     """None where the recording would get "sign again"."""
     try:
-        return derive(varied_recording(signature, sensor), recipe=recipe)[1]
+        return derive(varied_recording(signature, sensor, radar), recipe=recipe)[1]
     except PoorSignature:
         return None
 

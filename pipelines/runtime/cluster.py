@@ -26,7 +26,8 @@ from mmsign.pipelines.runtime.scratch import scratch_folder
 
 PACKAGES = ("formats", "operators", "models", "pipelines", "serving")
 OWN_CLUSTER = "MMSIGN_OWN_CLUSTER"
-"""Set in every process of a Ray that mmsign started, where nothing may listen beyond loopback."""
+"""Set in every process of a Ray that mmsign started, where nothing may listen beyond loopback. It holds the
+folder of that Ray's logs."""
 SPARE_CPUS = 2
 """Ray's CPUs are only tickets. With none to spare, actors would starve the tasks that feed them."""
 QUIET = {
@@ -47,6 +48,11 @@ def cores() -> int:
 
 def is_own_cluster() -> bool:
     return OWN_CLUSTER in os.environ
+
+
+def own_logs() -> str | None:
+    """Where the private Ray's workers and replicas log, until it ends."""
+    return os.environ.get(OWN_CLUSTER)
 
 
 def resolved(address: str | None) -> str:
@@ -128,7 +134,8 @@ def _short_temp() -> str:
 
 @contextmanager
 def _own_ray(scratch: Path, environment: dict[str, str]) -> Iterator[None]:
-    os.environ.update(LOOPBACK | environment | {OWN_CLUSTER: "1", "RAY_AUTH_MODE": "token"})
+    logs = str(scratch / "r" / "session_latest" / "logs")
+    os.environ.update(LOOPBACK | environment | {OWN_CLUSTER: logs, "RAY_AUTH_MODE": "token"})
     os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
     # A head asks the clouds' metadata addresses what it runs on, unless its home has this file.
     (scratch / "ray_bootstrap_config.yaml").write_text("{}")

@@ -48,7 +48,8 @@ class Store:
             config.home.mkdir(0o700, parents=True, exist_ok=True)
         if not config.database_url and not file.exists():
             if not create:
-                raise InputError("no_store", f"there is no signer store in {config.home}; check MMSIGN_HOME")
+                remedy = "check MMSIGN_HOME, or make one with a first key or enrolment"
+                raise InputError("no_store", f"there is no signer store in {config.home}; {remedy}")
             file.touch(0o600)
         self.database = Database(config.database_url or sqlite_url(file), create=create)
         self.keyring = Keyring(config.home / "keys")

@@ -42,6 +42,8 @@ def test_a_model_of_ones_own_opens_once_its_method_is_named_or_declared(own_mode
     (declared / "METADATA").write_text("Metadata-Version: 2.1\nName: own\nVersion: 1\n")
     (declared / "entry_points.txt").write_text("[mmsign.methods]\nwarping = own_work:Warping\n")
     assert "1 accepted" in in_new_process(line)
+    (declared / "entry_points.txt").write_text("[mmsign.methods]\nwarping = own_work:OutlineVerifier\n")
+    assert "must have its method's name, outline" in in_new_process(line)
 
 
 def test_a_model_file_causes_no_import_and_is_described_all_the_same(mmsign, monkeypatch):

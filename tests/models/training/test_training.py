@@ -21,7 +21,7 @@ class WithDropout(TripletVerifier):
 
     @classmethod
     def new_module(cls, sensor, sizes):
-        return torch.nn.Sequential(torch.nn.Dropout(0.1), super().new_module(sensor, sizes))
+        return torch.nn.Sequential(torch.nn.Dropout(0.1), torch.nn.BatchNorm1d(512), super().new_module(sensor, sizes))
 
 
 def learner(method, groups=(0, 1), steps=None):
@@ -66,6 +66,14 @@ def test_two_workers_gradients_add_up_to_one_workers(method):
     )
     assert whole.norm() > 0
     assert (whole - sum(halves)).norm() < 1e-4 * whole.norm()
+
+
+def test_the_first_workers_batch_statistics_are_those_of_a_lone_worker():
+    lone, first = learner(WithDropout), learner(WithDropout, (0,))
+    for one in (lone, first):
+        one.gradient(3)
+    assert lone.arrays()["1.running_mean"].any()
+    assert all(np.allclose(values, first.arrays()[name]) for name, values in lone.arrays().items())
 
 
 def test_a_resumed_run_ends_where_an_unbroken_one_does():

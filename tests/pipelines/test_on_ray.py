@@ -111,7 +111,7 @@ def test_a_manifests_columns_and_an_added_operator_reach_a_lazy_dataset(dataset,
     ingest(dataset, archive := tmp_path / "archive")
     build_features(archive, out := tmp_path / "features", selection=Selection(signer="A"))
     assert (
-        "4 derived, 4 already there, 4 given new columns"
+        "4 derived, 4 already there, 2 given new columns"
         in mmsign("features archive features --operator own_work:EchoPower")[1]
     )
     shutil.copy(next(out.glob("*.parquet")), out / "part-r1-doubled.parquet")

@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,6 @@ from mmsign.formats.files import write_file
 SEPARATORS = ",;\t"
 HEADER_WITHIN_ROWS = 50
 MOST_COLUMNS = 500
-LINE = re.compile(r"(?!\Z)([^\r\n]*)(?:\r\n?|\n|\Z)")
 GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ",."}
 SPACES = str.maketrans("\u2212", "-", " '\u00a0\u202f\u2019")
 
@@ -109,7 +109,7 @@ def decode_text(data: bytes) -> str:
 def parse_table(
     text: str, required: Sequence[str], only: Collection[str] | None = None, most_rows: int | None = None
 ) -> Table:
-    """Reads the rows under the first line that names every required column; of its columns, all or `only` these."""
+    """Reads the rows under the first line that names the two or more required columns; all columns, or `only` these."""
     if not text.strip():
         raise InputError("empty", "the file is empty")
     try:
@@ -126,8 +126,8 @@ def parse_table(
 
 
 def _lines(text: str) -> Iterator[str]:
-    """One at a time: a stream over the whole text would take four bytes for each character."""
-    return (line[1] + "\n" for line in LINE.finditer(text))
+    """From bytes, since a StringIO would take four bytes for each character."""
+    return io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8")
 
 
 def _table(
@@ -143,7 +143,7 @@ def _table(
     if twice := [name for name in names if name and names.count(name) > 1]:
         raise InputError("bad_table", f"the header names {twice[0]} twice")
     places = [at for at, name in enumerate(names) if name and (only is None or name in only)]
-    width, last = len(names), 0
+    width, last, chosen_cells = len(names), 0, itemgetter(*places)
     lines: list[int] = []
     kept, overflowing = [], []
     for line, row in rows:
@@ -155,9 +155,9 @@ def _table(
                 raise InputError("too_large", f"the table has more than the limit of {most_rows:,} rows")
             if len(row) > width and "".join(row[width:]).strip():
                 overflowing.append(line)
-            kept.append([row[at].strip() if at < len(row) else "" for at in places])
+            kept.append(chosen_cells(row if len(row) >= width else row + [""] * (width - len(row))))
             lines.append(line)
-    columns = {names[at]: [cells[number] for cells in kept] for number, at in enumerate(places)}
+    columns = {names[at]: list(map(str.strip, map(itemgetter(number), kept))) for number, at in enumerate(places)}
     return Table(separator, [header[at].strip() for at in places], columns, lines, overflowing)
 
 

@@ -44,8 +44,8 @@ def _refuse_oversized(data: bytes) -> None:
         raise InputError("too_large", f"a pen file may have {MOST_VALUES:,} values at most")
     if JSON_START.match(data):
         entries = data.count(b"{") + data.count(b"[")
-    elif (entries := max(data.count(b"\n"), data.count(b"\r"))) <= LINES_A_POINT * MOST_ENTRIES:
-        entries = entries and sum(1 for _ in islice(ROW_WITH_NUMBER.finditer(data), MOST_ENTRIES + 1))
+    elif MOST_ENTRIES < (entries := max(data.count(b"\n"), data.count(b"\r"))) <= LINES_A_POINT * MOST_ENTRIES:
+        entries = sum(1 for _ in islice(ROW_WITH_NUMBER.finditer(data), MOST_ENTRIES + 1))
     if entries > MOST_ENTRIES:
         raise InputError("too_large", f"the file's points are over the limit of {MAX_PEN_POINTS:,}")
 

@@ -54,7 +54,8 @@ function clear() {
 }
 pad.onpointerdown = (event) => {
   if (pointer !== null) return; // A resting palm is not a second pen.
-  pad.setPointerCapture((pointer = event.pointerId));
+  pointer = event.pointerId;
+  pad.setPointerCapture(pointer);
   addPoint(event, 1);
 };
 pad.onpointermove = (event) => {
@@ -96,7 +97,9 @@ function draw({ sensor, questioned, departure, references }) {
     canvas.height / 2 - 0.92 * scales[1] * (y - (up[0] + up.at(-1)) / 2),
   ];
   const trace = (path, colour, width) =>
-    path.forEach((point, at) => at && point[2] > 0.5 && path[at - 1][2] > 0.5 && line(context, place(path[at - 1]), place(point), colour(at), width));
+    path.forEach((point, at) => {
+      if (at && point[2] > 0.5 && path[at - 1][2] > 0.5) line(context, place(path[at - 1]), place(point), colour(at), width);
+    });
   context.clearRect(0, 0, canvas.width, canvas.height);
   for (const reference of references) trace(reference, () => "#d3d8df", 3);
   trace(questioned, (at) => `hsl(${215 + 145 * departure[at]} 80% 45%)`, 5);

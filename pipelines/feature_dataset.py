@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from mmsign.formats.errors import InputError
 from mmsign.formats.stores.columns import to_rows
-from mmsign.formats.stores.feature_store import FeatureStore, feature_table
+from mmsign.formats.stores.feature_store import FeatureStore, doubled_ids, feature_table
 from mmsign.operators.features import Recipe
 from mmsign.pipelines.feature_rows import derived_again, is_up_to_date
 from mmsign.pipelines.runtime.cluster import arrow_location, keep_ray_running
@@ -40,13 +40,8 @@ def read_features(store: str | Path, recipe: Recipe | None = None, *, signature:
 
 def _spare_rows(store: FeatureStore, parts: Sequence[str]) -> dict[str, set[str]]:
     """By file name, the ids that an earlier part has too, such as under today's recipe."""
-    earlier: set[str] = set()
-    spare = {}
-    for part in parts:
-        if doubled := (ids := store.ids(part)) & earlier:
-            spare[PurePosixPath(part).name] = doubled
-        earlier |= ids
-    return spare
+    doubled = doubled_ids({part: store.ids(part) for part in parts})
+    return {PurePosixPath(part).name: ids for part, ids in doubled.items()}
 
 
 def _read_parts(store: FeatureStore, parts: Sequence[str], spare: dict[str, set[str]], *, signature: bool) -> "Dataset":

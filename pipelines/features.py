@@ -97,13 +97,13 @@ def _add_operators(store: FeatureStore, recipe: Recipe, part: str) -> int:
     table, versions = store.read(part), recipe.operator_versions
     if taken := versions.keys() & set(table.column_names) - store.operator_versions(part).keys():
         raise InputError("bad_plugin", f"the data set has a column {taken.pop()}; give the operator another name")
-    rows = [dict.fromkeys(versions) | derived_again(row, recipe) for row in to_rows(table)]
+    rows = [derived_again(row, recipe) for row in to_rows(table)]
     table = table.drop_columns([name for name in versions if name in table.column_names])
     for field, column in feature_columns(rows, versions):
         if field.name in versions:
             table = table.append_column(field, column)
     store.replace(part, table)
-    return sum(any(row[name] is not None for name in versions) for row in rows)
+    return sum(any(row.get(name) is not None for name in versions) for row in rows)
 
 
 class WritePart:

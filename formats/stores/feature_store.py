@@ -90,12 +90,8 @@ class FeatureStore(RecordStore):
 
     def remove_doubles(self, parts: dict[str, list[Record]]) -> None:
         """Of a row that several of these parts hold, the first stays. The store must be locked."""
-        earlier: set[str] = set()
-        for part, records in parts.items():
-            ids = {record.id for record in records}
-            if doubled := ids & earlier:
-                self._remove_from(part, with_ids(doubled))
-            earlier |= ids
+        for part, ids in doubled_ids({part: {one.id for one in records} for part, records in parts.items()}).items():
+            self._remove_from(part, with_ids(ids))
 
     def _data_files(self) -> list[str]:
         return self.parts(of_any_recipe=True)
@@ -131,6 +127,17 @@ class FeatureStore(RecordStore):
         except DAMAGE as error:
             message = f"{part} cannot be read ({error}); delete it and run the command that made it again"
             raise InputError("damaged", message) from error
+
+
+def doubled_ids(parts: Mapping[str, set[str]]) -> dict[str, set[str]]:
+    """From each part's ids, those that an earlier part has too. Parts with none are left out."""
+    earlier: set[str] = set()
+    doubled = {}
+    for part, ids in parts.items():
+        if again := ids & earlier:
+            doubled[part] = again
+        earlier |= ids
+    return doubled
 
 
 def feature_columns(

@@ -12,12 +12,13 @@ from torch import Tensor
 
 SEGMENTS = 8
 LONGEST_DELAY_ROWS = 4
-CHOICES = 3 + SEGMENTS
-"""For each canvas: the decay, the stretch, the delay, and each segment's gain."""
 
 
 def draw_choices(random: np.random.Generator, shape: tuple[int, ...], kinds: Collection[str]) -> NDArray[np.float32]:
-    """Each of the `kinds` is applied to half of the canvases."""
+    """For each canvas: the decay, the stretch, the delay, and each segment's gain.
+
+    Each of the `kinds` is applied to half of the canvases.
+    """
     velocity, time, magnitude = (
         (random.random((*shape, 1)) < 0.5) & (kind in kinds) for kind in ("velocity", "time", "magnitude")
     )

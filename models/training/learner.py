@@ -40,6 +40,11 @@ class Learner(ABC):
             self.module.load_state_dict({name: torch.tensor(self.start[name]) for name in self.module.state_dict()})
         self.module.to(self.device)
         self.parameters = {name: values for name, values in self.module.named_parameters() if values.requires_grad}
+        self.hold(self.groups)
+
+    def hold(self, groups: Mapping[int, Sequence[Signer]]) -> None:
+        """Takes the signers that the next steps draw from, in place of the earlier ones."""
+        self.groups = groups
         self.indexes: dict[int, SampleIndex] = {}
         self.inputs: list[NDArray[np.float32]] = []
         """Of every group's signatures, in the rows that the indexes give."""

@@ -1,6 +1,6 @@
 """Meta-training (Algorithm 2), with all of a step's tasks in one batch."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -43,8 +43,8 @@ def task_loss(module: nn.Module, canvases: Tensor, signed_weights: Tensor, varia
 
 
 class MamlLearner(Learner):
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def hold(self, groups: Mapping[int, Sequence[Signer]]) -> None:
+        super().hold(groups)
         self.canvases = self.tensor(np.stack(self.inputs))
         self._replayed = Replayed(self._meta_gradient, self.device)
 

@@ -1,6 +1,6 @@
 """Trains any `NetworkVerifier` by its own loss, on batches of a few signatures from each of many signers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import cast
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from mmsign.formats.errors import InputError
-from mmsign.models.evaluation.trials import GENUINE, IMITATIVE, SKILLED
+from mmsign.models.evaluation.trials import GENUINE, IMITATIVE, SKILLED, Signer
 from mmsign.models.training.cuda_graph import Replayed
 from mmsign.models.training.learner import Learner
 from mmsign.models.training.tasks import SampleIndex
@@ -24,6 +24,9 @@ class NetworkLearner(Learner):
     def __post_init__(self) -> None:
         self._method = cast(type[NetworkVerifier], self.training.verifier_class)
         super().__post_init__()
+
+    def hold(self, groups: Mapping[int, Sequence[Signer]]) -> None:
+        super().hold(groups)
         if len(shapes := {one.shape for one in self.inputs}) > 1:
             first, second, *_ = sorted(shapes)
             raise InputError("bad_plugin", f"model_input must give one shape, and gave {first} and {second}")

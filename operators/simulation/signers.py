@@ -21,8 +21,8 @@ LOG_UNSTEADINESS, LOG_DRIFT = Normal(0, 0.22), Normal(-0.35, 0.35)
 FORGER_UNSTEADINESS = 1.15
 MOOD = LogNormal(1, 0.2)
 """The factor on that amount for one signature."""
-OWN_STREAM, SHARED_STREAM = 1, 2
-"""Random numbers for one signature, and those that a sitting or a forger shares."""
+OWN_STREAM, SHARED_STREAM, SLIP_STREAM = 1, 2, 3
+"""Random numbers for one signature, those that a sitting or a forger shares, and the draw that spares it slips."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,8 @@ class Generated:
     signer: int
     label: str
     number: int
+    unsteadiness: float = 1.0
+    """A factor on the signer's own variation. Below one, it is also the share of signatures that are open to slips."""
 
     def labels(self, position: int) -> Labels:
         signer = f"generated-{self.seed}-{self.signer}"
@@ -45,12 +47,17 @@ class Generated:
         plan = invent_plan(habit)
         unsteadiness, drift = np.exp([LOG_UNSTEADINESS.draw(habit), LOG_DRIFT.draw(habit)])
         halting, now = HALTING.draw(habit), self._stream(kind, OWN_STREAM, self.number)
+        may_slip = True
         if self.label == "genuine":
+            unsteadiness *= self.unsteadiness
+            may_slip = self._stream(kind, SLIP_STREAM, self.number).random() < self.unsteadiness
             plan = varied(plan, self._stream(kind, SHARED_STREAM, self.number // SITTING), unsteadiness * drift)
         else:
             plan, halting = forged(plan, self._stream(kind, SHARED_STREAM, self.number % FORGERS), SKILLS[self.label])
             unsteadiness = FORGER_UNSTEADINESS
-        plan = with_slips(varied(plan, now, unsteadiness * MOOD.draw(now)), now)
+        plan = varied(plan, now, unsteadiness * MOOD.draw(now))
+        if may_slip:
+            plan = with_slips(plan, now)
         return (tablet or Tablet()).record(perform(plan, halting, now), now)
 
     def _stream(self, *key: int) -> Random:

@@ -19,6 +19,7 @@ from mmsign.operators.radar.gate import Gate, GatedBlock, assemble
 from mmsign.operators.radar.range_plan import RangePlan, range_plan
 from mmsign.operators.radar.settings import FrontEndSettings
 from mmsign.operators.radar.track import motion_track, signature_span
+from mmsign.operators.radar.writing import why_not_writing
 from mmsign.operators.series import TRACK_RATE_HZ
 
 MOST_LOST = 0.15
@@ -65,6 +66,9 @@ class RadarFeatures:
             found.append(PoorSignature("no_hand", f"no moving hand is within {self.settings.reach_m} m of the radar"))
         elif (lasted := self.end_s - self.start_s) < SHORTEST_S:
             found.append(PoorSignature("too_short", f"the hand moved for {lasted:.2f} s, under {SHORTEST_S} s"))
+        elif reason := why_not_writing(self.track[:, 0], self.span, _gap_s(gated.profile)):
+            message = f"no hand is writing: the motion at {gated.hand_range_m:.2f} m {reason}"
+            found.append(PoorSignature("no_hand", message))
         return found
 
 
@@ -108,6 +112,10 @@ def gate_capture(
     front_end = FrontEnd(capture.profile, device, settings)
     blocks = [block for frames in capture.blocks(front_end.block_frames) for block in front_end.push(frames)]
     return assemble(front_end.plan, blocks)
+
+
+def _gap_s(profile: RadarProfile) -> float:
+    return profile.frame_period_s - profile.loops * profile.loop_s
 
 
 @lru_cache(maxsize=64)

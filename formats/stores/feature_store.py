@@ -1,7 +1,7 @@
 """The feature store: Parquet parts with one row for each signature."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -60,11 +60,13 @@ class FeatureStore(RecordStore):
     def ids(self, part: str) -> set[str]:
         return set(self.read(part, ["id"])["id"].to_pylist())
 
-    def rows(self, part: str, columns: Sequence[str] = ()) -> list[dict[str, Any]]:
-        """The labels of every row, and these other columns."""
+    def rows(self, part: str, columns: Sequence[str] = (), ids: Collection[str] | None = None) -> list[dict[str, Any]]:
+        """The labels and these other columns, of every row or of those with these ids."""
         with self._open(part) as file:
             small = [field.name for field in file.schema_arrow if field.type in SMALL_TYPES]
             table = file.read([*small, *columns], use_threads=False)
+        if ids is not None:  # A copy, or one row's arrays would keep the whole part in memory.
+            table = table.filter([one in ids for one in table["id"].to_pylist()])
         return to_rows(table)
 
     def operator_versions(self, part: str) -> dict[str, int]:

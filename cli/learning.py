@@ -39,7 +39,7 @@ def train(
     random_tasks: Annotated[
         bool, Option("--random-tasks", help="Of MAML: mix the kinds of forgery in a task.")
     ] = False,
-    tasks: Annotated[int, Option(help="Of MAML: tasks a step from each of the groups of signers.")] = 6,
+    tasks: Annotated[int, Option(help="Of meta-learning: tasks a step from each of 8 groups of signers.")] = 2,
     false_accept_rate: Rate = None,
     seed: int = 0,
     sensor: WhichSensor = None,
@@ -111,6 +111,7 @@ def calibrate(
     publish: Annotated[str | None, Option(metavar="TENANT", help="Serve the result to this tenant.")] = None,
     sensor: WhichSensor = None,
     method: OwnMethods = None,
+    address: Address = None,
 ) -> None:
     """Refit a model's threshold on a site's own signers. Without OUT or --publish, only show it.
 
@@ -118,6 +119,8 @@ def calibrate(
     """
     from mmsign.models.evaluation.thresholds import recalibrated
     from mmsign.models.model import ModelChoice
+    from mmsign.pipelines.runtime.jobs import ray_for
+    from mmsign.pipelines.runtime.sealing import sealed_runner
     from mmsign.pipelines.samples import Samples
 
     choice = ModelChoice(model)
@@ -130,7 +133,9 @@ def calibrate(
         if model is None:
             start = tenants.served_model(opened, caller.tenant, samples.sensor) or start
     start = replace(start, recipe=samples.as_gated_here(start.recipe))
-    refitted = recalibrated(start, samples.signers(recipe=start.recipe), false_accept_rate)
+    signers = samples.signers(recipe=start.recipe)
+    with ray_for(len(signers), address), progress_bars() as progress:
+        refitted = recalibrated(start, signers, false_accept_rate, sealed_runner(progress))
     print_calibration(refitted)
     if out:
         refitted.save(out)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
+from functools import partial
 
 from mmsign.formats.errors import InputError
 from mmsign.formats.radar.profile import RadarProfile
@@ -18,15 +18,19 @@ from mmsign.models.evaluation.calibration import (
     fit_calibration,
     no_looser_than,
 )
-from mmsign.models.evaluation.trials import GENUINE, Protocol, Signer, group_by_signer, run_trials
+from mmsign.models.evaluation.spreading import Runner, in_process, runs_of, spread_trials
+from mmsign.models.evaluation.trials import GENUINE, Protocol, Signer, group_by_signer
 from mmsign.models.model import Model, signer_mark
 from mmsign.models.verifier import Verifier
-from mmsign.operators.features import Recipe
+from mmsign.operators.features import Features, Recipe
 from mmsign.operators.simulation.devices import usable_features
-from mmsign.operators.simulation.signers import generated_set
+from mmsign.operators.simulation.signers import Generated, generated_set
 
 STAND_IN_SEED = 901
 CARRIED = "; carried over to new weights"
+FEWEST_GENERATED_A_JOB = 24
+_generated: dict[tuple[object, ...], list[Signer]] = {}
+"""The stand-ins made so far, by what they were made for."""
 
 
 def chosen_rate(asked: float | None, start: Model | None) -> float:
@@ -37,25 +41,32 @@ def chosen_rate(asked: float | None, start: Model | None) -> float:
     return asked
 
 
-def recalibrated(model: Model, signers: Sequence[Signer], false_accept_rate: float | None = None) -> Model:
+def recalibrated(
+    model: Model, signers: Sequence[Signer], false_accept_rate: float | None = None, run: Runner = in_process
+) -> Model:
     """Refits on a site's own signers. Those that the model has seen would flatter it, and are left out."""
     rate = chosen_rate(false_accept_rate, model)
     unseen = [signer for signer in signers if not model.has_seen(signer.name)]
     if not any(len(signer.samples[GENUINE]) > 1 for signer in unseen):
         raise InputError("too_few_signers", "calibration needs signers that the model has not seen, with 2+ signatures")
-    plain, with_forgeries = calibrations(model.verifier, model.recipe, unseen, rate, model)
+    plain, with_forgeries = calibrations(model.verifier, model.recipe, unseen, rate, model, run)
     seen = model.seen | {signer_mark(signer.name) for signer in unseen}
     return replace(model, calibration=plain, calibration_with_forgeries=with_forgeries, seen=seen)
 
 
 def calibrations(
-    verifier: Verifier, recipe: Recipe, signers: Sequence[Signer], rate: float, start: Model | None
+    verifier: Verifier,
+    recipe: Recipe,
+    signers: Sequence[Signer],
+    rate: float,
+    start: Model | None,
+    run: Runner = in_process,
 ) -> tuple[Calibration, Calibration | None]:
     """For enrolment without forgeries, and with them where the verifier learns from them."""
-    plain = _calibration(verifier, recipe, signers, rate, start, with_forgeries=False)
+    plain = _calibration(verifier, recipe, signers, rate, start, run, with_forgeries=False)
     if not verifier.learns_from_forgeries:
         return plain, None
-    return plain, _calibration(verifier, recipe, signers, rate, start, with_forgeries=True)
+    return plain, _calibration(verifier, recipe, signers, rate, start, run, with_forgeries=True)
 
 
 def _calibration(
@@ -64,21 +75,23 @@ def _calibration(
     signers: Sequence[Signer],
     rate: float,
     start: Model | None,
+    run: Runner,
     *,
     with_forgeries: bool,
 ) -> Calibration:
     # Adapting a network to every draw is what calibrating it costs.
     draws = 1 if verifier.learns_from_forgeries else 2
     protocol = Protocol(CALIBRATED_REFERENCES, draws, random_forgeries=12, with_forgeries=with_forgeries)
-    trials = run_trials(verifier, signers, protocol)
+    stage = "calibrating, given forgeries" if with_forgeries else "calibrating"
+    trials = spread_trials(verifier, signers, protocol, run, stage)
     prior = start.calibration_for(with_forgeries) if start and start.verifier is verifier else None
     is_measurable = enough_forgeries(trials[trials["references"] == 1], rate)
     if not is_measurable and (prior is None or rate < prior.false_accept_rate):
         # The track and the map are alike on every radar. What a user's operator gives need not be.
         radars = (sample.features.profile for signer in signers for sample in signer.every() if recipe.operators)
         count = max(round(FEWEST_EXPECTED_ACCEPTS / rate / 10), 20)
-        stand_ins = _stand_ins(verifier.sensor, recipe, count, next(radars, None))
-        generated = run_trials(verifier, stand_ins, protocol)
+        stand_ins = _stand_ins(verifier.sensor, recipe, count, next(radars, None), run)
+        generated = spread_trials(verifier, stand_ins, protocol, run, f"{stage}\ton generated signers")
         if recipe.operators and not enough_forgeries(generated[generated["references"] == 1], rate):
             refused = sum(signer.unusable for signer in stand_ins)
             message = f"the method's operators refused {refused} of the generated signatures that would stand in"
@@ -87,7 +100,8 @@ def _calibration(
         if start and start.verifier is not verifier:
             old, old_verifier = start.calibration_for(with_forgeries), start.calibrated_verifier(with_forgeries)
             for tried, new_trials in ((stand_ins, generated), (signers, trials)):
-                prior = no_looser_than(prior, new_trials, old, run_trials(old_verifier, tried, protocol))
+                old_trials = spread_trials(old_verifier, tried, protocol, run, f"{stage}\tagainst the earlier model")
+                prior = no_looser_than(prior, new_trials, old, old_trials)
             basis = old.basis.partition(CHECKED)[0].removesuffix(CARRIED) + CARRIED
             prior = replace(prior, basis=basis, false_accept_rate=min(rate, old.false_accept_rate))
     return prior if prior and not signers else fit_calibration(trials, rate, _basis(signers), prior)
@@ -102,10 +116,18 @@ def _basis(signers: Sequence[Signer]) -> str:
     return f"{len(signers)} signers with {skilled:,} skilled forgeries{simulated}"
 
 
-@cache
-def _stand_ins(sensor: Sensor, recipe: Recipe, count: int, radar: RadarProfile | None) -> list[Signer]:
+def _stand_ins(sensor: Sensor, recipe: Recipe, count: int, radar: RadarProfile | None, run: Runner) -> list[Signer]:
     """Generated signers and their forgers, for a threshold where a site has too few forgeries of its own."""
-    signatures = generated_set(count, 12, 12, 0, STAND_IN_SEED)
-    return group_by_signer(
-        (one.labels(place), usable_features(one, sensor, recipe, radar)) for place, one in enumerate(signatures)
-    )
+    if (purpose := (sensor, recipe, count, radar)) not in _generated:
+        signatures = generated_set(count, 12, 12, 0, STAND_IN_SEED)
+        jobs = [signatures[some.start : some.stop] for some in runs_of(len(signatures), FEWEST_GENERATED_A_JOB)]
+        found = run(partial(_recorded, sensor, recipe, radar), jobs, "generating signers")
+        labels = (one.labels(place) for place, one in enumerate(signatures))
+        _generated[purpose] = group_by_signer(zip(labels, (features for some in found for features in some)))
+    return _generated[purpose]
+
+
+def _recorded(
+    sensor: Sensor, recipe: Recipe, radar: RadarProfile | None, signatures: Sequence[Generated]
+) -> list[Features | None]:
+    return [usable_features(one, sensor, recipe, radar) for one in signatures]

@@ -64,6 +64,10 @@ def is_local(address: str | None) -> bool:
     return resolved(address) == "local"
 
 
+def is_ray_running() -> bool:
+    return "ray" in sys.modules and sys.modules["ray"].is_initialized()
+
+
 @contextmanager
 def ray_running(address: str | None = None, environment: dict[str, str] | None = None) -> Iterator[None]:
     """Within this, Ray runs: the one that runs already, the cluster at `address` or RAY_ADDRESS, or a private one.
@@ -72,7 +76,7 @@ def ray_running(address: str | None = None, environment: dict[str, str] | None =
     private Ray, and this job's workers on a cluster.
     """
     address = resolved(address)
-    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+    if is_ray_running():
         yield
         return
     with ExitStack() as stack:

@@ -2,10 +2,11 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
 
 from mmsign.formats.errors import MmsignError, Unavailable
-from mmsign.pipelines.runtime.cluster import SPARE_CPUS, is_own_cluster
+from mmsign.pipelines.runtime.cluster import SPARE_CPUS, is_own_cluster, ray_running
 from mmsign.pipelines.runtime.progress import ProgressCallback, silent
 
 Job = TypeVar("Job")
@@ -16,6 +17,13 @@ RETRIES = 3
 MOST_CLUSTER_WORKERS = 1024
 MANY_JOBS_A_WORKER = 8
 """With more, each actor is handed its next job early. With fewer, that would leave others idle at the end."""
+SIGNERS_WORTH_RAY = 60
+"""Trials on fewer are over about as soon as Ray has started."""
+
+
+def ray_for(signers: int, address: str | None) -> AbstractContextManager[None]:
+    """Ray for trials on so many signers, where that pays."""
+    return ray_running(address) if signers >= SIGNERS_WORTH_RAY else nullcontext()
 
 
 def _workers(*, gpu: bool) -> tuple[int, int]:

@@ -1,0 +1,33 @@
+"""Cuts long work on many signers into jobs, for whatever runs them: this process, or Ray."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mmsign.models.evaluation.trials import TRIAL, Protocol, Signer, Trials, run_trials
+from mmsign.models.verifier import Verifier
+
+Runner = Callable[[Callable[[Any], Any], Sequence[Any], str], list[Any]]
+"""Given work, its jobs and the stage's name for a progress bar, it gives each job's result in order."""
+MOST_JOBS = 32
+"""Each job is sent the signers, and prepares its strangers' signatures again."""
+FEWEST_SIGNERS_A_JOB = 2
+
+
+def in_process(work: Callable[[Any], Any], jobs: Sequence[Any], _stage: str) -> list[Any]:
+    return [work(job) for job in jobs]
+
+
+def runs_of(count: int, shortest: int) -> list[range]:
+    """So many items, as at most MOST_JOBS runs."""
+    size = max(math.ceil(count / MOST_JOBS), shortest)
+    return [range(first, min(first + size, count)) for first in range(0, count, size)]
+
+
+def spread_trials(verifier: Verifier, signers: Sequence[Signer], protocol: Protocol, run: Runner, stage: str) -> Trials:
+    """What `run_trials` gives, a few signers to a job."""
+    work = partial(run_trials, verifier, signers, protocol, None)
+    return np.concatenate([np.empty(0, TRIAL), *run(work, runs_of(len(signers), FEWEST_SIGNERS_A_JOB), stage)])

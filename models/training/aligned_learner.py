@@ -1,4 +1,4 @@
-"""Trains the default verifier's encoder through its own alignments, and then fits the scoring head."""
+"""Trains the aligned verifier's encoder through its own alignments, and then fits the scoring head."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, cast
@@ -28,10 +28,8 @@ from mmsign.operators.matching.motion import ENCODER_INPUTS, motion
 from mmsign.operators.matching.time_functions import has_pressure
 from mmsign.operators.matching.warping import warp_path
 
-SIGNERS_EACH, GENUINE_EACH, FORGED_EACH, STRANGERS_EACH = 4, 4, 3, 1
+SIGNERS_EACH, GENUINE_EACH, FORGED_EACH = 2, 3, 2
 """A step takes so many signers from each group, and so many signatures for each signer."""
-ANCHORS = 2
-"""A signer's first so many are each paired with all that follow."""
 SHARPNESS = 8.0
 """Of the loss, for a unit of log distance."""
 UNFINISHED_EACH, UNFINISHED_SHARES, FEWEST_ROWS = 3, (0.5, 0.75), 8
@@ -51,6 +49,8 @@ class Pair(NamedTuple):
 
 
 class AlignedLearner(Learner):
+    needs_forgeries = True  # With only strangers to tell apart, the encoder would unlearn what it knows of forgers.
+
     def new_module(self) -> nn.Module:
         return Encoder(ENCODER_INPUTS[self.sensor], **self.sizes)
 
@@ -58,12 +58,17 @@ class AlignedLearner(Learner):
         return motion(features).inputs
 
     def gradient(self, step: int) -> tuple[Tensor, Sequence[Tensor]]:
-        losses = [self._loss(index, self.random(step, group)) for group, index in self.indexes.items()]
-        return self.differentiated(torch.stack(losses).sum())
+        rows: list[int] = []
+        groups = []
+        for group, index in self.indexes.items():
+            drawn, pairs = draw_pairs(index, self.random(step, group), first=len(rows))
+            rows += drawn
+            groups.append(pairs)
+        distances = self._log_distances([self.inputs[row] for row in rows], [pair for own in groups for pair in own])
+        losses = map(self._loss, distances.split([len(pairs) for pairs in groups]), groups)
+        return self.differentiated(torch.stack(list(losses)).sum())
 
-    def _loss(self, index: SampleIndex, random: np.random.Generator) -> Tensor:
-        rows, pairs = draw_pairs(index, random)
-        distances = self._log_distances([self.inputs[row] for row in rows], pairs)
+    def _loss(self, distances: Tensor, pairs: list[Pair]) -> Tensor:
         signers = self.tensor(np.array([pair.signer for pair in pairs]))
         return ranking_loss(distances, signers, self.tensor(np.array([pair.is_genuine for pair in pairs])))
 
@@ -94,20 +99,22 @@ class AlignedLearner(Learner):
         return weights
 
 
-def draw_pairs(index: SampleIndex, random: np.random.Generator) -> tuple[list[int], list[Pair]]:
-    """The rows of some signers' genuine signatures, forgeries and strangers, and the pairs among them."""
+def draw_pairs(index: SampleIndex, random: np.random.Generator, first: int = 0) -> tuple[list[int], list[Pair]]:
+    """The rows of some signers' genuine signatures and forgeries, and pairs of their places, counted from `first`.
+
+    A signer's first signature is paired with their others, and with one of the next signer's as a stranger's.
+    """
     rows: list[int] = []
     pairs: list[Pair] = []
+    anchors = {}
     for signer in random.permutation(index.eligible)[:SIGNERS_EACH]:
         genuine = random.permutation(index.rows[signer][GENUINE])[:GENUINE_EACH]
-        forged = random.permutation(index.forgeries(signer))[:FORGED_EACH]
-        drawn = np.concatenate([genuine, forged, index.strangers(signer, STRANGERS_EACH, random)])
-        pairs += [
-            Pair(len(rows) + anchor, len(rows) + other, signer, is_genuine=other < len(genuine))
-            for anchor in range(ANCHORS)
-            for other in range(anchor + 1, len(drawn))
-        ]
+        drawn = np.concatenate([genuine, random.permutation(index.forgeries(signer))[:FORGED_EACH]])
+        anchors[signer] = anchor = first + len(rows)
+        pairs += [Pair(anchor, anchor + other, signer, other < len(genuine)) for other in range(1, len(drawn))]
         rows += drawn.tolist()
+    for signer, stranger in zip(anchors, np.roll(list(anchors), 1)):
+        pairs.append(Pair(anchors[signer], anchors[stranger] + 1, signer, is_genuine=False))
     return rows, pairs
 
 

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -19,7 +20,7 @@ from mmsign.operators.features import Features
 
 @dataclass
 class Learner(ABC):
-    """Signers come in fixed groups, and each step draws from every group by the seed, the step and the group's number.
+    """Signers come in groups, and each step draws from every group by the seed, the step and the group's number.
 
     A worker holds some of the groups, so the sum of the workers' gradients is the same however many there are.
     """
@@ -30,6 +31,8 @@ class Learner(ABC):
     device: torch.device
     start: Arrays | None = None
     """Weights to go on from."""
+    needs_forgeries: ClassVar[bool] = False
+    """Whether steps without any would spoil trained weights. None are then taken."""
 
     def __post_init__(self) -> None:
         self.sizes = self.training.verifier_class.checked_sizes(dict(self.training.sizes))
@@ -48,9 +51,13 @@ class Learner(ABC):
         self.indexes: dict[int, SampleIndex] = {}
         self.inputs: list[NDArray[np.float32]] = []
         """Of every group's signatures, in the rows that the indexes give."""
+        shared: dict[int, SampleIndex] = {}  # With few signers, several groups are given the same list.
         for group, signers in self.groups.items():
-            self.indexes[group] = SampleIndex(sorted(signers, key=lambda signer: signer.name), first=len(self.inputs))
-            self.inputs += [self.model_input(sample.features) for sample in self.indexes[group].samples]
+            if id(signers) not in shared:
+                index = SampleIndex(sorted(signers, key=lambda signer: signer.name), first=len(self.inputs))
+                self.inputs += [self.model_input(sample.features) for sample in index.samples]
+                shared[id(signers)] = index
+            self.indexes[group] = shared[id(signers)]
 
     @abstractmethod
     def new_module(self) -> nn.Module:

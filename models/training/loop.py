@@ -1,7 +1,8 @@
 """The training loop, for one process or for each of several."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,17 +13,23 @@ from torch import Tensor
 from mmsign.formats.errors import InputError
 from mmsign.models.evaluation.trials import IMITATIVE, RANDOM, SKILLED, Protocol, Signer, ranked, run_trials
 from mmsign.models.training.learner import Learner
-from mmsign.models.training.plan import CurvePoint
+from mmsign.models.training.plan import CurvePoint, TrainingPlan
+from mmsign.models.training.shards import GROUPS, Turn
 from mmsign.models.verifier import Arrays
 
 CHECKS = 8
 """How often a run is validated and saved."""
+VALIDATION = Protocol((1, 5), draws=1, random_forgeries=4)
 WARM_UP_SHARE = 0.03
 FINE_TUNING_SHARE = 0.25
 """Of its method's learning rate, for a run that goes on from trained weights."""
 LARGEST_GRADIENT = 1.0
 OnStep = Callable[[int, Tensor], None]
 """Told the number of steps done, and the last one's loss."""
+AllReduce = Callable[[Tensor], object]
+"""Adds a tensor up over all workers, in place."""
+StreamShards = Callable[[list[list[int]]], Iterator[Mapping[int, Sequence[Signer]]]]
+"""Given the numbers of the shards that each turn needs, it yields each turn's signers by shard."""
 
 
 class TrainingLoop:
@@ -31,12 +38,14 @@ class TrainingLoop:
         learner: Learner,
         group_count: int,
         validation: Sequence[Signer],
-        all_reduce: Callable[[Tensor], object] = lambda _: None,
+        all_reduce: AllReduce = lambda _: None,
+        before_step: Callable[[int], None] = lambda _: None,
     ) -> None:
-        """`all_reduce` adds a tensor up over all workers, in place. Only one of them needs the `validation` signers."""
-        self.learner, self._group_count, self._validation = learner, group_count, validation
+        """Only one of the workers needs the `validation` signers."""
+        self.learner, self._group_count = learner, group_count
+        self._validation = sorted(validation, key=lambda signer: signer.name)
         self._all_reduce, self._parameters = all_reduce, list(learner.parameters.values())
-        training = learner.training
+        self._before_step, training = before_step, learner.training
         usual_rate = training.verifier_class.learning_rate * (FINE_TUNING_SHARE if learner.start else 1)
         self._optimiser = torch.optim.AdamW(self._parameters, training.learning_rate or usual_rate, fused=True)
         total = training.total_steps
@@ -61,6 +70,7 @@ class TrainingLoop:
             yield self._check(stop, loss)
 
     def _step(self, step: int) -> Tensor:
+        self._before_step(step)
         loss, gradients = self.learner.gradient(step)
         flat = torch.cat([loss.reshape(1), *(gradient.flatten() for gradient in gradients)]) / self._group_count
         self._all_reduce(flat)
@@ -89,11 +99,13 @@ class TrainingLoop:
         learner = self.learner
         verifier = learner.training.verifier_class(learner.sensor, learner.arrays(), learner.sizes)
         verifier = verifier.with_weights(learner.completed(verifier, learner.start, []))
-        protocol = Protocol((1, 5), draws=1, random_forgeries=4, with_forgeries=verifier.learns_from_forgeries)
-        trials = run_trials(verifier, self._validation, protocol)
+        protocols = [VALIDATION]
+        if verifier.learns_from_forgeries:
+            protocols.append(replace(VALIDATION, draws=0, with_forgeries=True))
         found = [
             ranked(own, SKILLED, IMITATIVE) or ranked(own, RANDOM)
-            for own in (trials[trials["references"] == count] for count in protocol.references)
+            for trials in (run_trials(verifier, self._validation, protocol) for protocol in protocols)
+            for own in (trials[trials["references"] == count] for count in VALIDATION.references)
         ]
         errors = [one[0].curve().equal_error_rate for one in found if one]
         return float(np.mean(errors)) if errors else None
@@ -120,6 +132,36 @@ class TrainingLoop:
         state = {number: parts[f"optimiser {number}"] for number in range(len(self._parameters))}
         self._optimiser.load_state_dict({"state": state, "param_groups": plain["groups"]})
         self.schedule.load_state_dict(plain["schedule"])
+
+
+def start_loop(
+    plan: TrainingPlan,
+    groups: Sequence[int],
+    stream: StreamShards,
+    validation: Sequence[Signer],
+    device: torch.device,
+    all_reduce: AllReduce = lambda _: None,
+    saved: bytes | None = None,
+) -> TrainingLoop:
+    """The loop of a worker with these groups, whose learner takes each turn's shards. It goes on from a `saved` one."""
+    done, turns = saved_result(saved)[1][-1].step if saved else 0, plan.turns
+    turns = turns[sum(turn.first_step <= done for turn in turns) - 1 :]
+    later = {turn.first_step: turn for turn in turns[1:]}
+    shards = stream([sorted({turn.shards[group] for group in groups}) for turn in turns])
+
+    def signers_of(turn: Turn) -> dict[int, Sequence[Signer]]:
+        fetched = next(shards)
+        return {group: fetched[turn.shards[group]] for group in groups}
+
+    def before_step(step: int) -> None:
+        if step in later:
+            learner.hold(signers_of(later[step]))
+
+    learner = plan.learner(signers_of(turns[0]), device)
+    loop = TrainingLoop(learner, GROUPS, validation, all_reduce, before_step)
+    if saved:
+        loop.restore(saved)
+    return loop
 
 
 def saved_result(data: bytes) -> tuple[Arrays, list[CurvePoint]]:

@@ -10,12 +10,14 @@ from mmsign.formats.errors import InputError
 from mmsign.formats.signature import Sensor
 from mmsign.formats.stores.dataset import Labels
 from mmsign.models.evaluation.calibration import rate_is_measurable
+from mmsign.models.evaluation.spreading import Runner, in_process
 from mmsign.models.evaluation.thresholds import calibrations, chosen_rate
 from mmsign.models.evaluation.trials import Signer
-from mmsign.models.methods import DEFAULT_METHOD, INSTALLED_METHODS
+from mmsign.models.methods import INSTALLED_METHODS
 from mmsign.models.model import Model, installed_model, signer_mark
 from mmsign.models.training.settings import Training
-from mmsign.models.training.split import MOST_VALIDATED, Split, split_signers
+from mmsign.models.training.shards import Turn, turns
+from mmsign.models.training.split import MOST_CALIBRATING, Split, split_signers
 from mmsign.models.verifier import Arrays, Verifier
 from mmsign.operators.features import Recipe
 
@@ -24,8 +26,6 @@ if TYPE_CHECKING:
 
     from mmsign.models.training.learner import Learner
 
-MOST_CHECKED = 40
-"""Of the validation signers pick the checkpoint."""
 MOST_COMPLETING = 300
 """Of the training signers are read again for what a method fits after its steps."""
 ReadSigners = Callable[[list[str]], list[Signer]]
@@ -49,10 +49,10 @@ class TrainingPlan:
 
     @staticmethod
     def make(
-        labels: Iterable[Labels], sensor: Sensor, training: Training, start: Model | None = None, group_count: int = 2
+        labels: Iterable[Labels], sensor: Sensor, training: Training, start: Model | None = None
     ) -> "TrainingPlan":
         """A method that has an installed model goes on from it, unless it is asked for other sizes."""
-        split, method = split_signers(labels, training.seed, group_count), training.verifier_class
+        method = training.verifier_class
         sizes = method.checked_sizes(dict(training.sizes))
         if start and (start.verifier.method, start.sensor) != (method.method, sensor):
             raise InputError(
@@ -65,10 +65,10 @@ class TrainingPlan:
         if training.learns and not (start or training.total_steps):
             raise InputError("bad_setting", "training needs a step, or a model to go on from")
         training = replace(training, false_accept_rate=chosen_rate(training.false_accept_rate, start))
+        split = split_signers(labels, training.seed, training.hold_out, start.has_seen if start else lambda _: False)
         if not start:
             return TrainingPlan(training, sensor, split, None, Recipe(operators=method.operators))
-        # With only strangers to tell apart, the encoder would unlearn what it knows of forgers.
-        if method.method == DEFAULT_METHOD and not split.has_forgeries:
+        if not split.has_forgeries and (learner_class := method.learner()) and learner_class.needs_forgeries:
             training = replace(training, steps=0)
         # Trained weights hold only for the features that they were trained on.
         return TrainingPlan(
@@ -76,9 +76,8 @@ class TrainingPlan:
         )
 
     @property
-    def checked(self) -> list[str]:
-        """The signers that pick the checkpoint."""
-        return self.split.validation[:MOST_CHECKED]
+    def turns(self) -> list[Turn]:
+        return turns(len(self.split.shards), self.training.total_steps)
 
     @property
     def start_weights(self) -> Arrays:
@@ -86,9 +85,9 @@ class TrainingPlan:
 
     @property
     def can_set_threshold(self) -> bool:
-        """Whether the validation signers that are new to the starting model have forgeries enough for the rate."""
+        """Whether the calibrating signers that are new to the starting model have forgeries enough for the rate."""
         return rate_is_measurable(
-            [self.split.skilled[name] for name in self._unseen(self.split.validation)], self._rate
+            [self.split.skilled[name] for name in self._unseen(self.split.calibrating)], self._rate
         )
 
     def learner(self, groups: Mapping[int, Sequence[Signer]], device: "torch.device") -> "Learner":
@@ -96,16 +95,17 @@ class TrainingPlan:
         assert learner_class is not None
         return learner_class(self.training, self.sensor, groups, device, self.start_weights or None)
 
-    def model(self, weights: Arrays, curve: Sequence[CurvePoint], read: ReadSigners) -> Model:
+    def model(self, weights: Arrays, curve: Sequence[CurvePoint], read: ReadSigners, run: Runner = in_process) -> Model:
         """Completes and calibrates the trained weights."""
         verifier, split = self._verifier(weights, read), self.split
         # Where no weights were fitted to the training signers, they too may set the threshold.
         is_fitted = self.training.learns and not (self.start and verifier is self.start.verifier)
-        names = self._unseen(split.validation if is_fitted else split.validation + split.training)[:MOST_VALIDATED]
-        seen = frozenset(map(signer_mark, split.training + split.validation))
+        used = split.calibrating + split.checked + split.training
+        names = self._unseen(split.calibrating if is_fitted else used)[:MOST_CALIBRATING]
+        seen = frozenset(map(signer_mark, used))
         return Model(
             verifier,
-            *calibrations(verifier, self.recipe, read(names), self._rate, self.start),
+            *calibrations(verifier, self.recipe, _in_order(read, names), self._rate, self.start, run),
             seen | self.start.seen if self.start else seen,
             self.training.as_json() | {"curve": [point._asdict() for point in curve]},
             self.recipe,
@@ -113,14 +113,14 @@ class TrainingPlan:
 
     def _verifier(self, weights: Arrays, read: ReadSigners) -> Verifier:
         if self.start and not (self.training.learns and self.can_set_threshold):
-            # Refitted on a few forgeries, the default method's scoring head both rejects more and lets more through.
+            # What is fitted after the steps stays: refitted on a few forgeries, it rejects more and lets more through.
             if all(np.array_equal(values, self.start_weights[name]) for name, values in weights.items()):
                 return self.start.verifier
             return self.start.verifier.with_weights(self.start_weights | weights)
         verifier = self.training.verifier_class(self.sensor, weights, dict(self.training.sizes))
         if not (learner_class := verifier.learner()):
             return verifier
-        signers = read(self.split.training[:MOST_COMPLETING])
+        signers = _in_order(read, self.split.training[:MOST_COMPLETING])
         return verifier.with_weights(learner_class.completed(verifier, self.start_weights or None, signers))
 
     @property
@@ -129,3 +129,8 @@ class TrainingPlan:
 
     def _unseen(self, names: list[str]) -> list[str]:
         return [name for name in names if not (self.start and self.start.has_seen(name))]
+
+
+def _in_order(read: ReadSigners, names: list[str]) -> list[Signer]:
+    """The order decides whose signatures meet whose, and must not depend on where they were read."""
+    return sorted(read(names), key=lambda signer: signer.name)

@@ -19,7 +19,7 @@ class Training:
     steps: int | None = None
     seed: int = 0
     from_scratch: bool = False
-    """The default method otherwise goes on from its installed weights."""
+    """A method with an installed model otherwise goes on from that."""
     false_accept_rate: float | None = None
     """By default, that of the model that training goes on from."""
     variant: str = "second-order"
@@ -27,12 +27,14 @@ class Training:
     augmentations: tuple[str, ...] = AUGMENTATIONS
     random_tasks: bool = False
     """The paper's other baseline: tasks that mix the kinds of forgery."""
-    tasks: int = 6
-    """MAML tasks from each group of signers in a step."""
+    tasks: int = 2
+    """Meta-learning tasks from each of a step's eight groups of signers."""
     learning_rate: float | None = None
     """At its peak. By default the method's own, or a quarter of that when going on from trained weights."""
     sizes: tuple[tuple[str, int], ...] = ()
     """Names and values in place of the method's `default_sizes`."""
+    hold_out: float = 0
+    """A share under 1 or a count of signers that take no part, and on whom the old and the new model are compared."""
 
     def __post_init__(self) -> None:
         # As a class, it reaches workers that know nothing of the name.
@@ -46,6 +48,8 @@ class Training:
             check_rate(self.false_accept_rate)
         if self.learning_rate is not None and not 0 < self.learning_rate <= 1:
             raise InputError("bad_setting", f"the learning rate is over 0 and up to 1, not {self.learning_rate:g}")
+        if not (0 <= self.hold_out < 1 or (self.hold_out > 1 and float(self.hold_out).is_integer())):
+            raise InputError("bad_setting", f"hold out a share under 1, or 2 or more signers, not {self.hold_out:g}")
         if (self.steps or 0) < 0 or self.tasks < 1 or self.seed < 0:
             raise InputError("bad_setting", "a step needs a task, and neither the steps nor the seed can be negative")
 

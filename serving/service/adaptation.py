@@ -6,7 +6,7 @@ from mmsign.formats.errors import InputError
 from mmsign.formats.signature import Sensor
 from mmsign.models.evaluation.trials import group_by_signer
 from mmsign.models.model import Model, installed_model
-from mmsign.models.training.fitting import fit_plan
+from mmsign.models.training.fitting import fit
 from mmsign.models.training.plan import TrainingPlan
 from mmsign.models.training.settings import Training
 from mmsign.pipelines.runtime.progress import ProgressCallback, silent
@@ -34,6 +34,6 @@ def adapt_tenant(
     if not plan.can_set_threshold:
         # The result is served at once, and nothing could show that new weights let no more forgers through.
         plan = replace(plan, training=replace(plan.training, steps=0))
-    model = fit_plan(plan, group_by_signer(rows), on_step=lambda step: progress("training", step, training.total_steps))
+    model = fit(group_by_signer(rows), sensor, plan.training, start)
     tenants.publish(store, caller, model)
     return model

@@ -7,7 +7,6 @@ from mmsign.models.training.fitting import fit
 from mmsign.models.training.loop import TrainingLoop
 from mmsign.models.training.maml_learner import task_loss
 from mmsign.models.training.settings import Training
-from mmsign.models.training.split import split_signers
 from mmsign.models.training.tasks import SampleIndex, draw_tasks
 from mmsign.models.verifiers.network import Batch
 from mmsign.models.verifiers.transformer import Transformer
@@ -95,11 +94,6 @@ def test_only_semi_hard_triplets_count():
     points, distance = torch.stack([angles.cos(), angles.sin()], dim=1), lambda angle: 2 - 2 * np.cos(angle)
     loss = semi_hard_loss(points, Batch(points, torch.zeros(5), torch.arange(5) < 2, torch.arange(5)))
     assert loss.item() == pytest.approx(distance(0.2) - distance(0.4) + 0.25, abs=1e-5)
-
-
-def test_validation_signers_do_not_train():
-    split = split_signers((sample.labels for signer in pen_signers(8) for sample in signer.every()), 0)
-    assert len(split.validation) == 2 and len({*split.training, *split.validation}) == 8 == len(split.training) + 2
 
 
 def test_too_few_signers_are_refused():

@@ -1,44 +1,63 @@
-"""Trains on Ray Train. Each worker gets only its own signers, from the feature store through Ray Data."""
+"""Trains on Ray Train. Each worker holds only its groups' task shards, which stream to it through Ray Data."""
 
 import logging
 import tempfile
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-import pyarrow as pa
+from typing import Any
 
 from mmsign.formats.errors import MmsignError, Unavailable
 from mmsign.formats.files import make_folder
-from mmsign.formats.stores.columns import to_rows
-from mmsign.formats.stores.records import Record, digest
-from mmsign.models.evaluation.trials import Signer, group_by_signer
+from mmsign.formats.stores.records import digest
 from mmsign.models.model import Model
-from mmsign.models.training.plan import CurvePoint, TrainingPlan
+from mmsign.models.training.plan import CurvePoint, ReadSigners, TrainingPlan
 from mmsign.models.training.settings import Training
+from mmsign.models.training.shards import GROUPS
 from mmsign.models.verifier import Arrays
 from mmsign.operators import plugins
 from mmsign.operators.device import why_no_training_gpu
-from mmsign.pipelines.feature_dataset import read_features
-from mmsign.pipelines.feature_rows import features_of
-from mmsign.pipelines.runtime.cluster import arrow_location, is_own_cluster, quiet_ray_data, ray_running, use_gpus
+from mmsign.operators.features import Recipe
+from mmsign.pipelines.runtime.cluster import arrow_location, is_own_cluster, ray_running, use_gpus
+from mmsign.pipelines.runtime.jobs import batched, ray_for, run_jobs
 from mmsign.pipelines.runtime.progress import ProgressCallback, silent
 from mmsign.pipelines.runtime.ray_internals import file_rendezvous
 from mmsign.pipelines.runtime.scratch import scratch_folder
+from mmsign.pipelines.runtime.sealing import RunKey, sealed_runner
 from mmsign.pipelines.samples import Samples
+from mmsign.pipelines.shard_files import ShardFiles, shard_files
 from mmsign.pipelines.training_log import training_log
-
-if TYPE_CHECKING:
-    from ray.data import Dataset
 
 MOST_FAILURES = 3
 LOGGED_STEPS = 10
 """Every so many steps are logged, since reading the loss makes a GPU wait."""
-STATE, VALIDATION = "state.safetensors", "validation"
+STATE = "state.safetensors"
+CHECKED_SHARD = -1
+"""Holds the signers that pick the checkpoint."""
+ROWS_A_JOB = 2000
+"""Are dealt into shards at a time: some 30 MB."""
 Workers = int | tuple[int, int]
 """A number, or the fewest and the most."""
+WriteShards = Callable[[ShardFiles, dict[str, int]], None]
+"""Writes the rows of these signers, each to the shard of that number."""
+
+
+@dataclass(frozen=True)
+class Run:
+    """Where and how a plan is carried out. None of it changes the model."""
+
+    storage: str | Path
+    """For shards and checkpoints. Every node must reach it."""
+    name: str
+    """Of the run's folder there. A run that finds checkpoints in it resumes."""
+    workers: int = 1
+    device: str = "auto"
+    address: str | None = None
+    logs: Path | None = None
+    seals_checkpoints: bool = False
+    """Under the run's key. It then outlives a lost worker, but not its own end."""
 
 
 def train(
@@ -57,39 +76,75 @@ def train(
 
     Checkpoints go under `storage`, which every node must reach. The same call again resumes from them.
     """
-    plan = TrainingPlan.make(samples.labels(), samples.sensor, training, start, max(workers, 2))
+    plan = TrainingPlan.make(samples.usable_labels(), samples.sensor, training, start)
     plan = replace(plan, recipe=samples.as_gated_here(plan.recipe))
-    name = run_name(plan, samples)
+
+    def write_shards(files: ShardFiles, shard_of: dict[str, int]) -> None:
+        parts = [name for name, part in samples.parts.items() if not shard_of.keys().isdisjoint(part.signers)]
+        jobs = list(enumerate(batched(parts, lambda name: len(samples.parts[name].ids) / ROWS_A_JOB)))
+        run_jobs(partial(_write_piece, samples, plan.recipe, files, shard_of), jobs, "sharding", progress)
+
+    run = Run(storage, run_name(plan, samples), workers, device, address, logs)
+    return carry_out(plan, write_shards, partial(samples.signers, recipe=plan.recipe), run, progress)
+
+
+def carry_out(
+    plan: TrainingPlan, write_shards: WriteShards, read: ReadSigners, run: Run, progress: ProgressCallback = silent
+) -> Model:
+    """Takes a plan's steps and calibrates the result. No signature reaches Ray or the storage unencrypted."""
     weights: Arrays = plan.start_weights
     curve: list[CurvePoint] = []
-    if steps := plan.training.total_steps:
-        if "://" not in str(storage):
-            make_folder(Path(storage, name))
-        with ray_running(address), training_log(steps, progress, logs and logs / name[:12]) as log:
-            gpu = use_gpus(device, why_no_training_gpu)
-            weights, curve = _fit(plan, samples, log, storage, name, _workers_that_fit(workers, gpu), gpu)
-    progress("calibrating", 0, 1)
-    model = plan.model(weights, curve, partial(samples.signers, recipe=plan.recipe))
-    progress("calibrating", 1, 1)
-    system, root = arrow_location(storage)
-    with suppress(OSError):
-        system.delete_dir(f"{root}/{name}")
+    steps = plan.training.total_steps
+    with ray_running(run.address) if steps else ray_for(len(plan.split.training), run.address):
+        if steps:
+            if "://" not in str(run.storage):
+                make_folder(Path(run.storage, run.name))
+            gpu = use_gpus(run.device, why_no_training_gpu)
+            system, root = arrow_location(run.storage)
+            with shard_files(system, f"{root}/{run.name}/shards") as files:
+                write_shards(files, _shard_of(plan))
+                with training_log(steps, progress, run.logs and run.logs / run.name[:12]) as log:
+                    weights, curve = _fit(plan, files, log, run, gpu)
+        model = plan.model(weights, curve, read, sealed_runner(progress))
+    if steps:
+        with suppress(OSError):
+            system.delete_dir(f"{root}/{run.name}")
     return model
 
 
 def run_name(plan: TrainingPlan, samples: Samples) -> str:
     """Covers all that decides the weights, a user's own code too, so that only the same run is ever resumed."""
-    ids, start_version = sorted(map(sorted, samples.parts.values())), plan.start and plan.start.version
     code = plugins.source_of(plan.training.verifier_class)
-    settings = (plan.training.as_json(), plan.recipe.operator_versions, plan.split.groups)
-    return "run-" + digest(*settings, ids, start_version, code)
+    settings = (plan.training.as_json(), plan.recipe.name, plan.recipe.operator_versions, plan.split.shards)
+    return "run-" + digest(*settings, samples.fingerprint, plan.start and plan.start.version, code)
+
+
+def _shard_of(plan: TrainingPlan) -> dict[str, int]:
+    """For the signers that the workers will need."""
+    reached = {shard for turn in plan.turns for shard in turn.shards}
+    shard_of = {name: shard for shard in reached for name in plan.split.shards[shard]}
+    if len(shard_of) < len(plan.split.training):
+        share = f"{len(shard_of):,} of the {len(plan.split.training):,} training signers"
+        logging.getLogger(__name__).warning(f"{plan.training.total_steps:,} steps reach only {share}")
+    return shard_of | dict.fromkeys(plan.split.checked, CHECKED_SHARD)
+
+
+def _write_piece(
+    samples: Samples, recipe: Recipe, files: ShardFiles, shard_of: dict[str, int], job: tuple[int, list[str]]
+) -> None:
+    number, parts = job
+    files.write(str(number), samples.rows(shard_of, recipe, parts), shard_of)
 
 
 def _workers_that_fit(asked: int, gpu: bool) -> Workers:
     """Ray waits for ever for workers that it has no room for. Fewer take the same groups, and make the same update."""
     import ray
 
-    kind = "GPU" if gpu else "CPU"
+    if asked > GROUPS:
+        logging.getLogger(__name__).warning(
+            f"a step has work for {GROUPS} of the {asked} workers; the result is the same"
+        )
+    kind, asked = "GPU" if gpu else "CPU", min(asked, GROUPS)
     if (room := int(ray.cluster_resources().get(kind, 0))) >= asked or asked == 1:
         return asked
     logging.getLogger(__name__).warning(f"there are {kind}s for {room} of the {asked} workers; the result is the same")
@@ -97,37 +152,39 @@ def _workers_that_fit(asked: int, gpu: bool) -> Workers:
     return max(room, 1) if is_own_cluster() else (max(room, 1), asked)
 
 
-def _fit(
-    plan: TrainingPlan, samples: Samples, log: Any, storage: str | Path, name: str, workers: Workers, gpu: bool
-) -> tuple[Arrays, list[CurvePoint]]:
-    from ray.train import CheckpointConfig, DataConfig, FailureConfig, RunConfig, ScalingConfig, TrainingFailedError
+def _fit(plan: TrainingPlan, files: ShardFiles, log: Any, run: Run, gpu: bool) -> tuple[Arrays, list[CurvePoint]]:
+    from ray.train import CheckpointConfig, FailureConfig, RunConfig, ScalingConfig, TrainingFailedError
     from ray.train.torch import TorchConfig, TorchTrainer
 
     from mmsign.models.training.loop import saved_result
 
-    system, root = arrow_location(storage)
+    system, root = arrow_location(run.storage)
+    workers, key = _workers_that_fit(run.workers, gpu), files.key if run.seals_checkpoints else None
     with scratch_folder() as meeting_place:
         trainer = TorchTrainer(
-            partial(_train_worker, plan, log),
+            partial(_train_worker, plan, files, key, log),
             scaling_config=ScalingConfig(num_workers=workers, use_gpu=gpu),  # type: ignore[arg-type]
             torch_config=file_rendezvous(str(meeting_place)) if is_own_cluster() else TorchConfig(timeout_s=180),
             run_config=RunConfig(
-                name=name,
+                name=run.name,
                 storage_path=root,
                 storage_filesystem=system,
                 failure_config=FailureConfig(max_failures=MOST_FAILURES),
                 checkpoint_config=CheckpointConfig(num_to_keep=2),
             ),
-            datasets=_datasets(plan, samples),  # type: ignore[arg-type]
-            dataset_config=DataConfig(datasets_to_split=[]),
         )
         try:
             result = trainer.fit()
         except TrainingFailedError as error:
             raise _cause_of(error) from None
     assert result.checkpoint is not None
-    with result.checkpoint.as_directory() as folder:
-        return saved_result((Path(folder) / STATE).read_bytes())
+    return saved_result(_state_in(result.checkpoint, key))
+
+
+def _state_in(checkpoint: Any, key: RunKey | None) -> bytes:
+    with checkpoint.as_directory() as folder:
+        state = (Path(folder) / STATE).read_bytes()
+    return key.open(state) if key else state
 
 
 def _cause_of(error: Exception) -> Exception:
@@ -142,55 +199,25 @@ def _cause_of(error: Exception) -> Exception:
     return error
 
 
-def _datasets(plan: TrainingPlan, samples: Samples) -> dict[str, "Dataset"]:
-    """One for each group, and one for validation. They are read now, or the workers would hold the CPUs for that."""
-    quiet_ray_data()
-    rows = read_features(samples.store.location, plan.recipe).materialize()
-    signers = {str(number): set(group) for number, group in enumerate(plan.split.groups)} | {
-        VALIDATION: set(plan.checked)
-    }
-    labelled = [(one, labels.claimed) for part in samples.parts.values() for one, labels in part.items()]
-    return {
-        key: rows.map_batches(
-            partial(_with_ids, pa.array([one for one, signer in labelled if signer in names])),
-            batch_size=None,
-            batch_format="pyarrow",
-        ).materialize()
-        for key, names in signers.items()
-    }
-
-
-def _with_ids(ids: pa.Array, batch: pa.Table) -> pa.Table:
-    import pyarrow.compute as pc
-
-    return batch.filter(pc.is_in(batch["id"], ids))
-
-
-def _signers(plan: TrainingPlan, key: str) -> list[Signer]:
-    import ray.train
-
-    shard = ray.train.get_dataset_shard(key)
-    assert shard is not None
-    rows = (row for batch in shard.iter_batches(batch_size=None, batch_format="pyarrow") for row in to_rows(batch))
-    return group_by_signer((Record.from_row(row).labels, features_of(row, plan.recipe)) for row in rows)
-
-
-def _train_worker(plan: TrainingPlan, log: Any) -> None:
+def _train_worker(plan: TrainingPlan, files: ShardFiles, key: RunKey | None, log: Any) -> None:
+    """Checkpoints are sealed under the `key`, if there is one."""
     import ray.train.torch
     import torch.distributed
 
-    from mmsign.models.training.loop import TrainingLoop
+    from mmsign.models.training.loop import start_loop
 
-    context, group_count = ray.train.get_context(), len(plan.split.groups)
+    context, checkpoint = ray.train.get_context(), ray.train.get_checkpoint()
     rank, size = context.get_world_rank(), context.get_world_size()
-    groups = {number: _signers(plan, str(number)) for number in range(rank, group_count, size)}
-    # DistributedDataParallel misses gradients taken through adapted weights, so they are summed by hand.
-    all_reduce = torch.distributed.all_reduce if size > 1 else lambda _: None
-    learner, validation = plan.learner(groups, ray.train.torch.get_device()), [] if rank else _signers(plan, VALIDATION)
-    loop = TrainingLoop(learner, group_count, validation, all_reduce)
-    if checkpoint := ray.train.get_checkpoint():
-        with checkpoint.as_directory() as folder:
-            loop.restore((Path(folder) / STATE).read_bytes())
+    loop = start_loop(
+        plan,
+        range(rank, GROUPS, size),
+        files.stream,
+        [] if rank else files.read(CHECKED_SHARD),
+        ray.train.torch.get_device(),
+        # DistributedDataParallel misses gradients taken through adapted weights, so they are summed by hand.
+        torch.distributed.all_reduce if size > 1 else lambda _: None,
+        _state_in(checkpoint, key) if checkpoint else None,
+    )
 
     def on_step(step: int, loss: torch.Tensor) -> None:
         if not rank and (step % LOGGED_STEPS == 0 or step == plan.training.total_steps):
@@ -200,5 +227,5 @@ def _train_worker(plan: TrainingPlan, log: Any) -> None:
         if point.validation_error is not None:
             log.post.remote(point.step, {"validation_error": point.validation_error})
         with tempfile.TemporaryDirectory() as folder:
-            (Path(folder) / STATE).write_bytes(loop.to_bytes())
+            (Path(folder) / STATE).write_bytes(key.seal(loop.to_bytes()) if key else loop.to_bytes())
             ray.train.report(point._asdict(), None if rank else ray.train.Checkpoint.from_directory(folder))

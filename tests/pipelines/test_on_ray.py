@@ -22,12 +22,15 @@ from mmsign.formats import Unavailable, read_dataset, read_recording
 from mmsign.formats.radar.settings import cli_text
 from mmsign.formats.stores.dataset import write_manifest
 from mmsign.formats.stores.records import Selection
+from mmsign.models.evaluation import thresholds
+from mmsign.models.evaluation.spreading import in_process
 from mmsign.models.evaluation.trials import Protocol
 from mmsign.models.methods import find_method
 from mmsign.models.model import installed_model, load_model, signer_mark
+from mmsign.models.training import shards
 from mmsign.models.training.fitting import fit
 from mmsign.models.training.settings import Training
-from mmsign.operators import derive
+from mmsign.operators import Recipe, derive
 from mmsign.operators.simulation.signers import generated_set
 from mmsign.pipelines import ExtractFeatures, read_features
 from mmsign.pipelines.evaluate import candidates_of, evaluate
@@ -37,6 +40,8 @@ from mmsign.pipelines.reports.html import write_report
 from mmsign.pipelines.runtime import jobs
 from mmsign.pipelines.runtime.cluster import SPARE_CPUS, cores, ray_running
 from mmsign.pipelines.runtime.jobs import run_jobs
+from mmsign.pipelines.runtime.progress import silent
+from mmsign.pipelines.runtime.sealing import sealed_runner
 from mmsign.pipelines.samples import Samples
 from mmsign.pipelines.simulate import Recorder, motions, simulate_features
 from mmsign.pipelines.train import _workers_that_fit, train
@@ -169,7 +174,7 @@ def test_a_method_of_ones_own_is_trained_measured_and_served(samples, place, mms
 
 def test_more_workers_than_there_is_room_for_do_not_wait_for_ever():
     assert _workers_that_fit(2, gpu=False) == 2
-    assert _workers_that_fit(10_000, gpu=False) == cores() + SPARE_CPUS
+    assert _workers_that_fit(10_000, gpu=False) == min(cores() + SPARE_CPUS, shards.GROUPS)
 
 
 def test_a_job_that_kills_its_worker_once_is_done_again(tmp_path):
@@ -183,23 +188,36 @@ def test_a_job_that_kills_its_worker_once_is_done_again(tmp_path):
     assert (tmp_path / "died").exists()
 
 
-def test_two_workers_of_which_one_is_killed_train_what_one_process_does(samples, tmp_path):
-    killed, training = [], Training("maml", 48, tasks=1)
+def test_four_workers_of_which_one_is_killed_train_and_calibrate_what_one_process_does(tmp_path, monkeypatch):
+    monkeypatch.setattr(shards, "MOST_A_SHARD", 2)  # So that 32 training signers take two turns.
+    simulate_features(motions(generated_set(47, 4, 2, 0, 5)), tmp_path / "features", Recorder("pen"))
+    samples, killed, calibrated = Samples(tmp_path / "features"), [], []
+    training = Training("own_work:OutlineVerifier", 160, false_accept_rate=0.2)
 
     def progress(stage, done, _total):
-        if stage.startswith("training") and done >= 20 and not killed:
-            killed.append(own_workers("RayTrainWorker")[-1])
-            killed[0].kill()
+        if stage.startswith("training") and done >= 50 and not killed:
+            killed.extend(own_workers("RayTrainWorker"))
+            killed[-1].kill()
+        if stage == "calibrating":
+            calibrated.append(done)
 
-    ours = train(samples, training, tmp_path, workers=2, device="cpu", progress=progress)
-    alone = fit(samples.signers(), "pen", training)
-    assert killed and not list(tmp_path.glob("run-*"))
-    assert [p["loss"] for p in ours.training["curve"][1:]] == pytest.approx(
-        [p["loss"] for p in alone.training["curve"][1:]], rel=1e-2
-    )
-    assert all(
-        np.allclose(values, alone.verifier.weights[name], atol=2e-3) for name, values in ours.verifier.weights.items()
-    )
+    ours = train(samples, training, tmp_path, workers=4, device="cpu", progress=progress)
+    alone = fit(samples.signers(recipe=ours.recipe), "pen", training)
+    assert len(killed) == 4 and not list(tmp_path.glob("run-*")) and calibrated == list(range(6))
+    for point, expected in zip(ours.training["curve"][1:], alone.training["curve"][1:], strict=True):
+        assert point == pytest.approx(expected, rel=1e-4)
+    # The bias cancels in every distance, so it only follows rounding errors.
+    assert np.allclose(ours.verifier.weights["2.weight"], alone.verifier.weights["2.weight"], atol=1e-4)
+    assert ours.calibration.level(3).threshold == pytest.approx(alone.calibration.level(3).threshold, abs=0.01)
+
+
+def test_calibration_on_ray_is_that_of_one_process(samples, monkeypatch):
+    monkeypatch.setattr(thresholds, "generated_set", lambda *_: generated_set(10, 3, 2, 0, 1))
+    verifier, found = installed_model("pen", "dtw").verifier, []
+    for run in (sealed_runner(silent), in_process):
+        monkeypatch.setattr(thresholds, "_generated", {})
+        found.append(thresholds.calibrations(verifier, Recipe(), samples.signers()[:5], 0.2, None, run))
+    assert found[0] == found[1] and "10 generated signers" in found[0][0].basis
 
 
 def test_an_evaluation_tests_every_signer_once_and_never_on_a_model_that_saw_them(samples, tmp_path):

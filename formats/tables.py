@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from operator import itemgetter
@@ -16,6 +16,8 @@ from mmsign.formats.errors import InputError
 from mmsign.formats.files import write_file
 
 SEPARATORS = ",;\t"
+Choice = Callable[[list[str]], list[int]]
+"""Gives the places of the wanted columns in a header, and none for any other row."""
 HEADER_WITHIN_ROWS = 50
 MOST_COLUMNS = 500
 GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ",."}
@@ -31,9 +33,12 @@ class Table:
     """Keyed by `column_name`."""
     lines: list[int]
     overflowing: list[int]
-    """Lines with more cells than the header names."""
+    """Lines with more cells than the header names. Between spaces also those with fewer, as no cell can be empty."""
 
     def require_regular(self) -> None:
+        if self.overflowing and self.separator == " ":
+            message = f"line {self.overflowing[0]} has not as many values as the header has words; separate by commas"
+            raise InputError("bad_table", message)
         if self.overflowing:
             raise InputError(
                 "bad_table",
@@ -47,7 +52,7 @@ class Table:
         return {name: self._column(name, column, mark) for name, column in cells.items()}
 
     def _decimal_mark(self, cells: dict[str, list[str]]) -> str:
-        if self.separator == "," and not any("," in "".join(column) for column in cells.values()):
+        if self.separator in ", " and not any("," in "".join(column) for column in cells.values()):
             return "."
         marked = [
             (cell, line, name)
@@ -106,23 +111,32 @@ def decode_text(data: bytes) -> str:
         raise InputError("not_utf8", f"byte {error.start} is not UTF-8 text; save the file as CSV UTF-8") from error
 
 
-def parse_table(
-    text: str, required: Sequence[str], only: Collection[str] | None = None, most_rows: int | None = None
-) -> Table:
-    """Reads the rows under the first line that names the two or more required columns; all columns, or `only` these."""
+def parse_table(text: str, required: Sequence[str]) -> Table:
+    """Reads the rows under the first line that names the two or more required columns."""
+
+    def all_named(header: list[str]) -> list[int]:
+        names = list(map(column_name, header))
+        return [at for at, name in enumerate(names) if name] if set(required) <= set(names) else []
+
+    if not (table := find_table(text, all_named)):
+        raise InputError("bad_table", f"no header row names the columns {', '.join(required)}")
+    return table
+
+
+def find_table(text: str, choose: Choice, separators: str = SEPARATORS, most_rows: int | None = None) -> Table | None:
+    """Reads the rows under the first line from which two or more columns are chosen."""
     if not text.strip():
         raise InputError("empty", "the file is empty")
     try:
-        for separator in SEPARATORS:
+        for separator in separators:
             reader = csv.reader(_lines(text), delimiter=separator, skipinitialspace=True)
             for header in islice(reader, HEADER_WITHIN_ROWS):
-                names = [column_name(heading) for heading in header[:MOST_COLUMNS]]
-                if set(required) <= set(names):
+                if places := choose(header[:MOST_COLUMNS]):
                     rows = ((reader.line_num, row) for row in reader)
-                    return _table(separator, header, names, only, most_rows, rows)
+                    return _table(separator, header, places, most_rows, rows)
     except csv.Error as error:
         raise InputError("bad_table", f"the table is malformed ({error})") from error
-    raise InputError("bad_table", f"no header row names the columns {', '.join(required)}")
+    return None
 
 
 def _lines(text: str) -> Iterator[str]:
@@ -133,16 +147,15 @@ def _lines(text: str) -> Iterator[str]:
 def _table(
     separator: str,
     header: list[str],
-    names: list[str],
-    only: Collection[str] | None,
+    places: list[int],
     most_rows: int | None,
     rows: Iterable[tuple[int, list[str]]],
 ) -> Table:
     if any(header[MOST_COLUMNS:]):
         raise InputError("too_large", f"a table may have {MOST_COLUMNS} columns at most")
+    names = list(map(column_name, header[:MOST_COLUMNS]))
     if twice := [name for name in names if name and names.count(name) > 1]:
         raise InputError("bad_table", f"the header names {twice[0]} twice")
-    places = [at for at, name in enumerate(names) if name and (only is None or name in only)]
     width, last, chosen_cells = len(names), 0, itemgetter(*places)
     lines: list[int] = []
     kept, overflowing = [], []
@@ -153,7 +166,7 @@ def _table(
         if "".join(row).strip() and row != header:
             if len(lines) == most_rows:
                 raise InputError("too_large", f"the table has more than the limit of {most_rows:,} rows")
-            if len(row) > width and "".join(row[width:]).strip():
+            if len(row) != width and (separator == " " or "".join(row[width:]).strip()):
                 overflowing.append(line)
             kept.append(chosen_cells(row if len(row) >= width else row + [""] * (width - len(row))))
             lines.append(line)

@@ -9,6 +9,7 @@ from mmsign.formats.errors import InputError
 
 PEN_CHANNELS = ("x", "y", "pen_down", "pressure", "azimuth", "altitude", "ax", "ay", "az", "gx", "gy", "gz")
 MAX_PEN_POINTS = 250_000
+MAX_PEN_VALUES = 20 * MAX_PEN_POINTS
 MAX_PEN_S = 180.0
 MAX_CLOCK_SLIP_S = 0.1
 

@@ -8,6 +8,7 @@ from typing import IO
 from mmsign.formats.errors import InputError
 from mmsign.formats.pen import iso19794
 from mmsign.formats.pen.files import MAX_PEN_BYTES, parse_pen
+from mmsign.formats.pen.foreign import foreign_file
 from mmsign.formats.pen.trace import PenTrace
 from mmsign.formats.radar.capture import CAPTURE_ENDINGS, Capture, read_capture
 from mmsign.formats.radar.packets import PCAP_MAGICS
@@ -56,5 +57,5 @@ def _is_kept(head: bytes) -> bool:
 def _is_capture(name: str, head: bytes, *, has_config: bool) -> bool:
     if iso19794.MAGIC + iso19794.VERSION in head or _is_kept(head):
         return False
-    is_binary = min(head) < 9
+    is_binary = min(head) < 9 and not foreign_file(head)
     return head[:4] in PCAP_MAGICS or name.lower().endswith(CAPTURE_ENDINGS) or (has_config and is_binary)

@@ -1,4 +1,4 @@
-"""Pen files: CSV, its JSON equivalent, SVC2004 text and ISO/IEC 19794-7 records, told apart by content."""
+"""Pen files: tables, JSON, InkML, SVC2004 text and ISO/IEC 19794-7 records, told apart by content."""
 
 import json
 import re
@@ -9,22 +9,29 @@ from mmsign.formats.errors import InputError
 from mmsign.formats.files import write_file
 from mmsign.formats.pen import iso19794
 from mmsign.formats.pen.csv_file import parse_csv
+from mmsign.formats.pen.foreign import foreign_file
+from mmsign.formats.pen.inkml import parse_inkml
 from mmsign.formats.pen.json_file import JSON_START, parse_json
 from mmsign.formats.pen.svc2004 import SVC_START, parse_svc
-from mmsign.formats.pen.trace import MAX_PEN_POINTS, PenTrace
+from mmsign.formats.pen.trace import MAX_PEN_POINTS, MAX_PEN_VALUES, PenTrace
 from mmsign.formats.tables import decode_text, write_table
 
 MAX_PEN_BYTES = 32 << 20
-MOST_VALUES = 20 * MAX_PEN_POINTS
 MOST_ENTRIES = MAX_PEN_POINTS + 100
-"""Rows or JSON objects, with room for a title and a header."""
+"""Rows, JSON objects or InkML points, with room for a title and a header."""
+MOST_TAGS = 10_000
+"""A signature has some dozens of traces, each with a few tags."""
 LINES_A_POINT = 4
 """Room for empty lines."""
 ROW_WITH_NUMBER = re.compile(rb"\d[^\r\n]*")
+XML_START = re.compile(rb"(\xef\xbb\xbf)?\s*<(\?xml|!--|!DOCTYPE|\w[^<>]*+>\s*+<)")
+"""A table's title may begin with an angle bracket too."""
 
 
 def parse_pen(data: bytes) -> PenTrace:
     """A file of any pen format."""
+    if refusal := foreign_file(data):
+        raise refusal
     if len(data) > MAX_PEN_BYTES:
         raise InputError("too_large", f"a pen file may have {MAX_PEN_BYTES >> 20} MiB at most")
     if iso19794.MAGIC in data[: iso19794.MAX_WRAPPER_BYTES]:
@@ -33,6 +40,8 @@ def parse_pen(data: bytes) -> PenTrace:
     text = decode_text(data)
     if JSON_START.match(data):
         return parse_json(text)
+    if XML_START.match(data):
+        return parse_inkml(text)
     if start := SVC_START.match(text):
         return parse_svc(int(start[1]), text[start.end(1) :])
     return parse_csv(text)
@@ -40,10 +49,17 @@ def parse_pen(data: bytes) -> PenTrace:
 
 def _refuse_oversized(data: bytes) -> None:
     """By counting alone: parsing takes a hundred times as long, and thirty times the file's size in memory."""
-    if max(data.count(mark) for mark in (b",", b";", b"\t")) > MOST_VALUES:
-        raise InputError("too_large", f"a pen file may have {MOST_VALUES:,} values at most")
+    values = max(data.count(mark) for mark in (b",", b";", b"\t", b"|"))
+    if values <= MAX_PEN_VALUES < data.count(b" ") and not JSON_START.match(data):
+        values = sum(data.count(b"%d " % digit) for digit in range(10))  # Spaces may also align or indent.
+    if values > MAX_PEN_VALUES:
+        raise InputError("too_large", f"a pen file may have {MAX_PEN_VALUES:,} values at most")
     if JSON_START.match(data):
         entries = data.count(b"{") + data.count(b"[")
+    elif XML_START.match(data):
+        if data.count(b"<") > MOST_TAGS:
+            raise InputError("too_large", f"InkML may have {MOST_TAGS:,} tags at most")
+        entries = data.count(b",")
     elif MOST_ENTRIES < (entries := max(data.count(b"\n"), data.count(b"\r"))) <= LINES_A_POINT * MOST_ENTRIES:
         entries = sum(1 for _ in islice(ROW_WITH_NUMBER.finditer(data), MOST_ENTRIES + 1))
     if entries > MOST_ENTRIES:

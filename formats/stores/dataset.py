@@ -13,7 +13,9 @@ from itertools import pairwise
 from pathlib import Path, PurePosixPath
 
 from mmsign.formats.errors import InputError
-from mmsign.formats.pen.files import MAX_PEN_BYTES
+from mmsign.formats.pen.clock import NO_TIMES
+from mmsign.formats.pen.files import MAX_PEN_BYTES, XML_START
+from mmsign.formats.pen.json_file import JSON_START
 from mmsign.formats.pen.trace import PenTrace
 from mmsign.formats.radar.capture import CAPTURE_ENDINGS
 from mmsign.formats.radar.siblings import SPLIT_NAME
@@ -35,7 +37,10 @@ RESERVED_COLUMNS = frozenset(
 )
 """The names that mmsign's own tables use."""
 SVC_NAME = re.compile(r"U(\d+)S(\d+)\.TXT", re.IGNORECASE)
-LOOSE_ENDINGS = (*CAPTURE_ENDINGS, SIGNATURE_ENDING, ".csv", ".iso", ".sdi")
+LOOSE_ENDINGS = (*CAPTURE_ENDINGS, SIGNATURE_ENDING, ".csv", ".tsv", ".iso", ".sdi", ".inkml", ".svc", ".hwr")
+UNCERTAIN_ENDINGS = (".json", ".jsonl", ".ndjson", ".txt", ".dat", ".xml", ".ink")
+"""Such files may also be settings or notes, so only their content tells."""
+CLOCK_FAULTS = ("ambiguous_time", "time_order", "too_long")
 DATE_ORDERS = (
     "%Y-%m-%d",
     "%Y/%m/%d",
@@ -168,7 +173,10 @@ def listed_path(folder: Path, cell: str) -> Path:
 
 def _is_manifest(path: Path) -> bool:
     with path.open("rb") as file:
-        return "manifest" in path.name.lower() or b"signer" in file.read(4096).lower()
+        head = file.read(4096)
+    if JSON_START.match(head) or XML_START.match(head):  # A pad's export may name its signer too.
+        return False
+    return "manifest" in path.name.lower() or (b"signer" in head.lower() and b"path" in head.lower())
 
 
 def _from_manifest(path: Path) -> list[Entry]:
@@ -224,12 +232,12 @@ def _day(cell: str, where: str) -> str:
 
 
 def _is_recording(path: Path) -> bool:
-    """JSON and text files may also be settings or notes, so only their content tells."""
-    if path.suffix.lower() not in (".json", ".txt"):
+    if path.suffix.lower() not in UNCERTAIN_ENDINGS:
         return path.suffix.lower() in LOOSE_ENDINGS and not path.name.lower().endswith("logfile.csv")
-    with suppress(InputError):
+    try:
         return isinstance(read_recording(path), PenTrace)
-    return False
+    except InputError as error:  # A pen file with unusable times is listed, so that it is set aside with the cause.
+        return error.code in CLOCK_FAULTS or NO_TIMES in error.message
 
 
 def _loose(folder: Path) -> list[Entry]:

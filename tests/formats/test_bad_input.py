@@ -1,5 +1,6 @@
 """Every parser gives a usable result or a named error, whatever it is fed. FUZZ=N tries N fresh inputs each."""
 
+import json
 import struct
 import tempfile
 from contextlib import suppress
@@ -61,6 +62,18 @@ def sample(ending):
     short = Capture.from_words(SMALL, words(radar(0))[12:20])
     if ending == ".txt":
         return ("60\n" + "".join(f"{n * n} {n % 7} {n * 10} 1\n" for n in range(60))).encode()
+    if ending == ".inkml":
+        channels = "".join(f'<channel name="{name}" units="{unit}"/>' for name, unit in zip("XYT", ("cm", "cm", "ms")))
+        points = "0 0 0,'3'1'10," + ",".join(f"{n % 9} {n % 7 - 3}*" for n in range(30))
+        traces = "".join(f'<trace contextRef="#c" timeOffset="{start}">{points}</trace>' for start in (0, 400))
+        source = f'<inkSource><traceFormat>{channels}</traceFormat></inkSource><timestamp time="5"/>'
+        return f'<ink><definitions><context xml:id="c">{source}</context></definitions>{traces}</ink>'.encode()
+    if ending == ".pad.json":
+        points = [{"time": 16 * n, "x": n * n, "y": n % 7, "pressure": 0.5} for n in range(60)]
+        return json.dumps([{"penColor": "red", "points": part} for part in (points[:4], points[4:])]).encode()
+    if ending == ".events.txt":
+        rows = (f"10:00:0{n / 50:.3f} {'move' if n % 30 else 'down'} {n * n} {n % 7} {n // 30}" for n in range(60))
+        return "\n".join(["time action x y stroke", *rows]).encode()
     if ending in (".mmsig", ".radar.mmsig"):
         return signature_bytes(trace if ending == ".mmsig" else derive(short)[0])
     if ending == ".bin":
@@ -83,7 +96,10 @@ def sample(ending):
         return path.read_bytes()
 
 
-@pytest.mark.parametrize("ending", [".csv", ".json", ".iso", ".txt", ".mmsig", ".radar.mmsig", ".bin", ".pcap"])
+@pytest.mark.parametrize(
+    "ending",
+    [".csv", ".json", ".iso", ".txt", ".inkml", ".pad.json", ".events.txt", ".mmsig", ".radar.mmsig", ".bin", ".pcap"],
+)
 @given(edits=EDITS)
 def test_a_damaged_recording(tmp_path, ending, edits):
     path = tmp_path / f"a{ending}"

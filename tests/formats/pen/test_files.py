@@ -99,6 +99,9 @@ def test_a_date_is_read_unless_it_is_ambiguous_and_an_open_quote_is_named(tmp_pa
         (b"99999999\n", b"1 2 3 1\n", b""),
         (b"[", b'{"t":0.123456,"x":1234.5678,"y":2345.6789},', b"{}]"),
         (b'{"t":[', b"1,", b"1]}"),
+        (b"t x y\n", b"1 ", b""),
+        (b"<ink><trace>", b"1234.5678 2345.6789 0.123456,", b"</trace></ink>"),
+        (b"<ink>", b"<a>", b""),
     ],
 )
 def test_a_file_of_too_many_points_is_refused_before_it_is_parsed(head, row, tail):

@@ -67,6 +67,8 @@ UNITS = {
     "pressure": {unit: unit for unit in ("n", "raw", "level", "value", "norm", "normalized", "percent")},
 }
 IMPLIED_UNITS = {"timecount": "ms", "azimuthangle": "rad", "altitudeangle": "rad"}
+SOME_TIME = "some time"
+"""Stands for any other heading with the word, such as `Time since start`. It is the last choice."""
 LONGEST_UNIT = max(map(len, TIME_UNITS))
 LONGEST_HEADING = 80
 
@@ -75,7 +77,7 @@ class Column(NamedTuple):
     heading: str
     role: str
     name: str
-    """One of NAMES, or of OWN_NAMES."""
+    """As in NAMES or OWN_NAMES."""
     unit: str
     """Empty if the heading names none."""
     is_own: bool = False
@@ -104,9 +106,10 @@ def grows_downwards(headings: Iterable[str], columns: dict[str, Column]) -> bool
     return not SCREEN_NAMES.isdisjoint(names)
 
 
-def _precedence(column: Column) -> tuple[bool, bool, int]:
+def _precedence(column: Column) -> tuple[int, ...]:
     lacks_time_unit = column.role == "time" and not column.unit
-    return not column.is_own, lacks_time_unit, 0 if column.is_own else ROLES[column.name][1]
+    _, rank = ROLES.get(column.name, (column.role, 0))
+    return not column.is_own, column.name == SOME_TIME, lacks_time_unit, rank
 
 
 def parse_heading(heading: str) -> Column | None:
@@ -127,10 +130,13 @@ def _parsed(heading: str) -> Column | None:
         units = [] if any(map(str.isdigit, remark[:1])) else [UNITS.get(role, {}).get(word) for word in remark]
         return Column(heading, role, name, next(filter(None, units), IMPLIED_UNITS.get(name, "")))
     if name in TIME_UNITS and name not in ("s", "min"):
-        return Column(heading, "time", "ticks", TIME_UNITS[name])
+        return Column(heading, "time", "elapsed", TIME_UNITS[name])
     # A single letter is a unit only as a word of its own: `times` is not `time_s`.
     for word in (words[-1], *(name[-length:] for length in range(2, LONGEST_UNIT + 1))):
         stem = name.removesuffix(word).removesuffix("in")
         if stem in ROLES and (unit := UNITS.get(ROLES[stem][0], {}).get(word)):
             return Column(heading, ROLES[stem][0], stem, unit)
+    if {"time", "timestamp"} & set(words) and "down" not in words:  # Android's downTime is that of the stroke.
+        named = [TIME_UNITS[word] for word in (words[-1], remark[0]) if word in TIME_UNITS]
+        return Column(heading, "time", SOME_TIME, "".join(named[:1]))
     return None

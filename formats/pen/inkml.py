@@ -48,7 +48,7 @@ class Context:
     regular: int = 2
     """The channels after so many are intermittent."""
     time_unit: str = "ms"
-    """Empty for the device's own."""
+    """Empty if the file names none, or the device's own."""
     time_origin_ms: float | None = None
     """What the T channel counts from, if not from the start of each trace."""
     timestamp_ms: float = 0.0
@@ -149,7 +149,8 @@ class _Document:
             if role == "time":
                 origin = self._linked(element, "respectTo")
                 origin_ms = None if origin is None else self._time_ms(origin)
-                context = replace(context, time_unit="" if unit == "dev" else "ms", time_origin_ms=origin_ms)
+                is_known = unit in FACTORS or (not unit and origin is not None)
+                context = replace(context, time_unit="ms" if is_known else "", time_origin_ms=origin_ms)
         if source is not None and (rate := source.find("sampleRate")) is not None and rate.get("uniform") != "false":
             context = replace(context, rate_hz=float(rate.get("value", "")))
         self._formats[layout, source] = context

@@ -25,7 +25,7 @@ PAIRS = ("location", "preciselocation", "position", "pos", "point")
 """Keys whose value is a pair of x and y."""
 PICTURE = re.compile(r'"(data:image\\?/|iVBORw0KGgo)')
 START = "stroke_start"
-PAD_KEYS = frozenset({"color", "penColor", "dotSize"})
+PAD_KEYS = frozenset({"color", "penColor", "dotSize", "minWidth", "maxWidth"})
 """What signature_pad notes of a stroke since its version 3. Before that, a stroke was a bare list."""
 
 
@@ -53,7 +53,7 @@ def parse_json(text: str) -> PenTrace:
         document = _document(text)
         if not (found := _Search().strokes(document, {})):
             raise _without_points(document, text)
-        return _trace(found)
+        return _trace(_events_joined(found))
     except InputError:
         raise
     except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError) as error:
@@ -122,6 +122,16 @@ def _with_pairs_split(points: list[dict[str, Any]]) -> list[dict[str, Any]]:
             pair = point.pop(key)
             point[f"{key}_x"], point[f"{key}_y"] = (pair["x"], pair["y"]) if isinstance(pair, dict) else pair
     return points
+
+
+def _events_joined(found: list[Stroke]) -> list[Stroke]:
+    """A touch event has the time, and a list of its touches with their positions. Such lists are no strokes."""
+    if "time" in choose_columns(found[0].keys) or not _start_column(found[0].holder):
+        return found
+    if not all(isinstance(one.points, list) and len(one.points) == 1 for one in found):
+        return found
+    points = [one.holder | point for one in found for point in one.points if isinstance(point, dict)]
+    return [Stroke(points, dict.fromkeys(chain.from_iterable(points)), {})]
 
 
 def _trace(found: list[Stroke]) -> PenTrace:

@@ -18,10 +18,10 @@ def layout(*channels, name="f"):
     return f'<traceFormat xml:id="{name}">{"".join(listed)}</traceFormat>'
 
 
-def traces(point, attributes=lambda start: "", tag="trace"):
+def traces(point, attributes=lambda start: ""):
     """`point` is given the time in the signature and in the stroke, x, y growing downwards, and pressure."""
     texts = [", ".join(" ".join(map(str, point(t, t - one[0][0], x, -y, p))) for t, x, y, p in one) for one in STROKES]
-    return "".join(f"<{tag} {attributes(one[0][0])}>{text}</{tag}>" for one, text in zip(STROKES, texts))
+    return "".join(f"<trace {attributes(one[0][0])}>{text}</trace>" for one, text in zip(STROKES, texts))
 
 
 def test_the_specifications_example_of_differences():
@@ -77,8 +77,15 @@ def as_office_writes():
         ),
         ink(layout(*"XYF"), traces(lambda t, own, x, y, p: (x, y, p), lambda t: f'timeOffset="{t}" duration="390"')),
         as_office_writes(),
+        ink(
+            '<definitions><timestamp xml:id="a" time="1700000000000"/>',
+            *(f'<timestamp xml:id="t{one[0][0]}" timestampRef="#a" timeOffset="{one[0][0]}"/>' for one in STROKES),
+            *(f'<context xml:id="c{one[0][0]}" timestampRef="#t{one[0][0]}"/>' for one in STROKES),
+            f"{layout(*'XYTF')}</definitions>",
+            traces(lambda t, own, x, y, p: (x, y, own, p), lambda start: f'contextRef="#c{start}"'),
+        ),
     ],
-    ids=["plain", "units", "running clock", "contexts", "sample rate", "durations", "office"],
+    ids=["plain", "units", "running clock", "contexts", "sample rate", "durations", "office", "timestamps"],
 )
 def test_inkml_as_it_is_written(text):
     assert_is_scribble(read(text))

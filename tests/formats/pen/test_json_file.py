@@ -46,8 +46,9 @@ def test_signature_pad(document):
             }
             for stroke in STROKES
         ],
+        [{"timeStamp": t, "touches": [{"pageX": x, "pageY": -y, "force": p}]} for t, x, y, p in POINTS],
     ],
-    ids=["strokes of columns", "columns", "pandas", "uitouch", "pencilkit"],
+    ids=["strokes of columns", "columns", "pandas", "uitouch", "pencilkit", "touch events"],
 )
 def test_other_layouts(document):
     assert_is_scribble(read(json.dumps(document, indent=1)))

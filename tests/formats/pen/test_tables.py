@@ -28,6 +28,7 @@ def moment(t):
         ("Time [µs]", lambda t: t * 1000),
         ("time/ms", lambda t: t),
         ("Time in milliseconds", lambda t: t),
+        ("Time since start (ms)", lambda t: t),
         ("millis", lambda t: t),
         ("ts", lambda t: t),
         ("timestamp", lambda t: 1_700_000_000_000 + t),

@@ -20,8 +20,12 @@ LEAST_RETURN_SHARE = 0.05
 """Of the distance travelled. A pen comes back, so about half of its way is in each direction."""
 SMALLEST_STROKE_M = 5e-4
 """The longest stroke of a flat signature, 2 cm wide, is about a millimetre."""
-SWEEP_M, SWEEP_STROKES = 0.035, 6
-"""A body passes in a few strokes that are longer than this. Writing as tall has more of them."""
+SHORTEST_WAY_M = 0.004
+"""All strokes together. A few spikes of noise add up to less."""
+SWEEPS_M = {6: 0.035, 9: 0.075}
+"""A body passes in fewer strokes than these, of which one is longer than this. Writing as tall has more of them."""
+BREATH_STROKES = 2.5
+"""In and out. The turn of a single breath is so slow that it passes for rest."""
 MACHINE_STROKES = 12
 """A short signature may repeat itself by chance, but not over so many strokes."""
 MOST_REST_SPEED = 0.15
@@ -46,6 +50,7 @@ SMOOTHNESS_PER_GAP_S = 4.0
 @dataclass(frozen=True)
 class Strokes:
     longest_m: float
+    travelled_m: float
     count: float
     """Small strokes count for less."""
     duration_s: float
@@ -72,6 +77,7 @@ def measure_strokes(velocity: NDArray[np.float32], span: slice) -> Strokes:
     rest_power = np.convolve(np.square(heard, dtype=float), np.full(REST_ROWS, 1 / REST_ROWS), "valid").min()
     return Strokes(
         longest_m=np.abs(lengths_m).max(),
+        travelled_m=travelled_m,
         count=travelled_m**2 / squares,
         duration_s=float(squares / (smoothed @ smoothed / TRACK_RATE_HZ)),
         return_share=(1 - abs(lengths_m.sum()) / travelled_m) / 2,
@@ -89,13 +95,15 @@ def why_not_writing(velocity: NDArray[np.float32], span: slice, gap_s: float) ->
     least_smoothness = limits.least_smoothness + (0 if rests else SMOOTHNESS_PER_GAP_S * gap_s)
     if strokes.return_share < LEAST_RETURN_SHARE:
         return "goes one way only, like the steady tone of a fan"
-    if strokes.longest_m > (SWEEP_M if strokes.count < SWEEP_STROKES else limits.longest_stroke_m):
+    sweeps_m = [length_m for few, length_m in SWEEPS_M.items() if strokes.count < few]
+    if strokes.longest_m > min([limits.longest_stroke_m, *sweeps_m]):
         return f"sweeps {strokes.longest_m * 100:.0f} cm at once, like a passing body or a reaching arm"
-    if strokes.duration_s > limits.slowest_stroke_s:
+    if strokes.duration_s > (WITHOUT_REST if strokes.count < BREATH_STROKES else limits).slowest_stroke_s:
         return "is as slow as breathing"
     if strokes.repetition > limits.most_repetition and (strokes.count > MACHINE_STROKES or not rests):
         return "repeats itself, like a fan or a vibration"
-    if strokes.smoothness < least_smoothness or strokes.longest_m < SMALLEST_STROKE_M:
+    is_tiny = strokes.longest_m < SMALLEST_STROKE_M or strokes.travelled_m < SHORTEST_WAY_M
+    if is_tiny or strokes.smoothness < least_smoothness:
         return "is only jitter, as of still objects or a vibration"
     return None
 

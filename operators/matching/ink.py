@@ -1,0 +1,69 @@
+"""A pen signature's ink: its path by distance travelled, which no change of timing alters."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmsign.operators.features import Features
+from mmsign.operators.pen.track import PEN_TRACK
+from mmsign.operators.series import cubic, smooth
+
+Floats = NDArray[np.float64]
+TAP_SHARE = 0.02
+"""A stroke at either end with less than this share of all the ink is a tap."""
+STEADYING_ROWS = 1.5
+"""Distance is measured on a path smoothed by this much, so that jitter adds little to it."""
+LEAST_INKED = 0.2
+"""Where less of the path than this is on the paper, as in a row of dots, the air counts as ink too."""
+EVENING_ROUNDS = 4
+LEAST_SPREAD = 1e-4
+"""Of the strokes' main direction, credited to the other, so that a straight line has a frame too."""
+
+
+class InkPoints(NamedTuple):
+    """At even distances along a path of length one."""
+
+    path: Floats
+    """[axis, point], in a frame where strokes run equally in every direction. Linear maps only turn or mirror it."""
+    inked: NDArray[np.bool_]
+    rows: Floats
+    """When the pen was there, in rows of the track."""
+
+
+def written_path(features: Features) -> tuple[Floats, NDArray[np.bool_]]:
+    """[row, axis] without stray taps and straight through the air, and which rows are on the paper."""
+    path, down = _without_taps(features.track[:, :2].astype(float), features.track[:, PEN_TRACK["pen_down"]] > 0)
+    rows = np.arange(len(path))
+    # How a track is drawn through the air depends on how long the pen stayed there.
+    return np.column_stack([np.interp(rows, rows[down], axis) for axis in path[down].T]), down
+
+
+def ink_points(features: Features, count: int) -> InkPoints:
+    """So many points of a pen's track."""
+    path, down = written_path(features)
+    steps, rows = np.diff(smooth(path, STEADYING_ROWS), axis=0), np.arange(len(path))
+    frame = _even_frame(steps)
+    travelled = np.r_[0, (np.linalg.norm(steps @ frame, axis=1) + 1e-12).cumsum()]
+    at = np.interp(np.linspace(0, travelled[-1], count), travelled, rows)
+    points = cubic(rows, path @ frame / travelled[-1], at, reach=1)
+    inked = np.interp(at, rows, down) == 1
+    return InkPoints((points - points.mean(axis=0)).T, inked | (inked.mean() < LEAST_INKED), at)
+
+
+def _without_taps(path: Floats, down: NDArray[np.bool_]) -> tuple[Floats, NDArray[np.bool_]]:
+    strokes = np.flatnonzero(np.diff(down, prepend=False, append=False)).reshape(-1, 2)
+    travelled = np.r_[0, np.linalg.norm(np.diff(path, axis=0), axis=1).cumsum()]
+    lengths = travelled[strokes[:, 1] - 1] - travelled[strokes[:, 0]]
+    written = strokes[lengths >= min(TAP_SHARE * lengths.sum(), lengths.max())]
+    kept = slice(written[0, 0], written[-1, 1]) if lengths.any() else slice(None)
+    return path[kept], down[kept]
+
+
+def _even_frame(steps: Floats) -> Floats:
+    frame = np.eye(2)
+    for _ in range(EVENING_ROUNDS):
+        turned = steps @ frame
+        spreads, axes = np.linalg.eigh(turned.T @ (turned / (np.linalg.norm(turned, axis=1, keepdims=True) + 1e-30)))
+        frame = frame @ axes / np.sqrt(spreads / (spreads[1] + 1e-30) + LEAST_SPREAD)
+    return frame

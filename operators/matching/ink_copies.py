@@ -1,0 +1,104 @@
+"""Tells a copy of a pen recording by its ink, whatever its timing, rate and linear map.
+
+A hand that signs again misses each stroke's aim a little, so its ink drifts off the earlier one for a stroke at a time.
+A copy's lies on it, or scatters about it by noise and coarse sampling. So a gap counts only as far as it is a drift.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmsign.operators.features import Features
+from mmsign.operators.matching.ink import ink_points
+from mmsign.operators.matching.overlay import MARGIN, STRIDE, first_places, overlay, path_curve
+from mmsign.operators.simd import LANES
+
+POINTS = 63 * STRIDE + 1
+PLACES = (POINTS - 1) * STRIDE + 1
+FULL_SCALE = 32767
+STORED = np.dtype([("path", "<i2", (2, POINTS)), ("inked", "u1", -(-POINTS // 8))])
+SHORTLISTS = ((24, 1), (3, 3))
+"""So many of the nearest are kept, after so many rounds of overlaying a quarter of their points."""
+FINE_ROUNDS = 4
+LEAST_SHARED = 0.4
+"""Of the earlier ink, which must be found on the paper in a copy."""
+DRIFT_ROWS, FEWEST_POINTS_A_KNOT = 10, 4
+"""A drift is free to change about once a stroke."""
+DRIFT_DAMPING = 0.05
+LONGEST_DWELL, WIDEST_GAP = 2, 3
+"""In medians. No pause weighs more, and no stray point counts for more."""
+GAPS, MOST_DRIFT = (2e-4, 5e-4, 1e-3, 2.5e-3), (1.1, 0.72, 0.52, 0.35)
+"""By the RMS gap, as a share of the ink's length: the most of its square that is drift in a copy. None is wider."""
+
+USUAL_HALF_TURNS = 25
+"""Ink turns half round about once a stroke. With more strokes, a hand's misses are a smaller share of the length."""
+HALF_TURNS, DRIFT_ALLOWANCE = (9, 20, 30), (-0.1, 0, 0.05)
+"""With few strokes, the linear map takes up much of a fresh signature's drift."""
+
+
+class InkPrint:
+    def __init__(self, features: Features) -> None:
+        self._ink = ink_points(features, PLACES)
+        stored = np.zeros((), STORED)
+        stored["path"] = np.rint(self._ink.path[:, ::STRIDE].clip(-1, 1) * FULL_SCALE)
+        stored["inked"] = np.packbits(self._ink.inked[::STRIDE])
+        self.stored = stored.tobytes()
+
+    def copied_from(self, earlier: Sequence[bytes]) -> int | None:
+        """The index of the `stored` ink that this is a copy of, if any."""
+        stored = np.frombuffer(b"".join(earlier), STORED)
+        paths = stored["path"] * np.float32(1 / FULL_SCALE)
+        inked = np.unpackbits(stored["inked"], axis=1, count=POINTS).view(bool)
+        nearest, rough = self._shortlist(paths, inked)
+        between = [np.interp(np.arange(POINTS), np.arange(0, POINTS, STRIDE), one - MARGIN) for one in rough]
+        places = np.rint(np.array(between) * STRIDE + MARGIN).astype(np.intp)
+        gaps = overlay(paths[nearest], inked[nearest], path_curve(self._ink.path), places, 2 * LANES, FINE_ROUNDS)
+        best = _by_nearness(gaps)[0]
+        index, gaps, places = int(nearest[best]), gaps[best], (places[best] - MARGIN).clip(0, PLACES - 1)
+        shared = ~np.isnan(gaps) & self._ink.inked[places]
+        if shared.sum() <= LEAST_SHARED * inked[index].sum():
+            return None
+        gap, drift = self._gap_and_drift(gaps[shared].astype(float), places[shared])
+        return index if drift <= _most_drift(gap, paths[index]) else None
+
+    def _shortlist(self, paths: NDArray[np.float32], inked: NDArray[np.bool_]) -> tuple[NDArray, NDArray]:
+        """The indices of the nearest paths, and where every STRIDE-th of their points lies among this ink's points."""
+        own = np.ascontiguousarray(self._ink.path[:, ::STRIDE], np.float32)
+        kept, places = np.arange(len(paths)), first_places(paths, own)
+        curve, paths, inked = path_curve(own), paths[..., ::STRIDE], inked[:, ::STRIDE]
+        for size, rounds in SHORTLISTS:
+            gaps = overlay(np.ascontiguousarray(paths[kept]), inked[kept].copy(), curve, places, LANES, rounds)
+            best = _by_nearness(gaps)[:size]
+            kept, places = kept[best], places[best]
+        return kept, places
+
+    def _gap_and_drift(self, gaps: NDArray[np.float64], places: NDArray[np.intp]) -> tuple[float, float]:
+        """The RMS gap over time, and the share of its square that a slowly changing shift of the ink explains."""
+        dwell = np.gradient(self._ink.rows)[places] * STRIDE
+        dwell = np.minimum(dwell, LONGEST_DWELL * np.median(dwell))
+        weights, order = dwell / dwell.sum(), np.argsort(np.abs(gaps))
+        widest = WIDEST_GAP * abs(gaps[order[np.searchsorted(weights[order].cumsum(), 0.5)]])
+        gaps = gaps.clip(-widest, widest)
+        knots = int(min(dwell.sum() / DRIFT_ROWS, len(gaps) / FEWEST_POINTS_A_KNOT)) + 1
+        tents = np.maximum(1 - np.abs(knots * weights.cumsum()[:, None] - np.arange(knots + 1)), 0)
+        headings = np.gradient(self._ink.path, axis=1)[:, places]
+        shifts = np.hstack([tents * part[:, None] for part in headings / (np.hypot(*headings) + 1e-30)])
+        gram = shifts.T @ (shifts * weights[:, None])
+        gram += np.eye(len(gram)) * (DRIFT_DAMPING * gram.trace() / len(gram) + 1e-30)
+        rest = gaps - shifts @ np.linalg.solve(gram, shifts.T @ (weights * gaps))
+        square = weights @ gaps**2
+        return float(np.sqrt(square)), float(1 - weights @ rest**2 / (square + 1e-30))
+
+
+def _most_drift(gap: float, earlier: NDArray[np.float32]) -> float:
+    steps = np.diff(earlier[0] + 1j * earlier[1])
+    half_turns = np.abs(np.angle(steps[1:] * steps[:-1].conj())).sum() / np.pi
+    most = np.interp(gap * max(half_turns / USUAL_HALF_TURNS, 1), GAPS, MOST_DRIFT, right=-np.inf)
+    return float(most + np.interp(half_turns, HALF_TURNS, DRIFT_ALLOWANCE))
+
+
+def _by_nearness(gaps: NDArray[np.float32]) -> NDArray[np.intp]:
+    """Orders the rows of [path, point] gaps. Roots keep a few wide ones from hiding that all the rest fits."""
+    found = np.isfinite(gaps)
+    return np.argsort((np.sqrt(np.abs(gaps)).sum(axis=1, where=found) + 1e-9) / (found.sum(axis=1) + 1e-30))

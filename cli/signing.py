@@ -14,7 +14,7 @@ from mmsign.cli.display import print_fields
 from mmsign.cli.options import Authority, Config, Json, Key, Layout, OwnMethods, Tenant, Url
 
 if TYPE_CHECKING:
-    from mmsign.serving.schemas import Verdict
+    from mmsign.serving.schemas import Signer, Verdict
 
 app = typer.Typer()
 
@@ -80,7 +80,7 @@ def enroll(
         caller, service = local_caller(tenant), VerificationService()
         with nullcontext() if tenant == DEFAULT_TENANT else announcing_new_tenant(service.store, caller.tenant):
             enrolled = service.enrol(caller, signer, offered)
-    print(f"{enrolled.id} has {len(enrolled.references)} reference{'s' if len(enrolled.references) > 1 else ''}")
+    print(enrolment_text(enrolled))
 
 
 @app.command()
@@ -115,6 +115,14 @@ def verify(
         )
     print(verdict.model_dump_json(exclude_none=True) if as_json else verdict_text(verdict))
     raise typer.Exit(exit_status(verdict))
+
+
+def enrolment_text(signer: "Signer") -> str:
+    lines = [f"{signer.id} has {len(signer.references)} reference{'s' if len(signer.references) > 1 else ''}"]
+    for quality in signer.quality or ():
+        lines.append(f"{quality.sensor} quality {quality.grade}: {quality.advice}")
+        lines += [f"reference {one} is left out: {why}" for one, why in quality.left_out.items()]
+    return "\n".join(lines)
 
 
 def exit_status(verdict: "Verdict") -> int:

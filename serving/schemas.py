@@ -41,12 +41,25 @@ class Reference(BaseModel):
     created: datetime
 
 
+class Quality(BaseModel):
+    """Of a signer's template for one sensor, under the model that is served."""
+
+    sensor: str
+    references: int = Field(description="The genuine ones that count")
+    grade: Literal["unknown", "weak", "fair", "good"]
+    margin: float | None = Field(description="By how much a reference clears the threshold when judged by the others")
+    add_signature: bool
+    advice: str
+    left_out: dict[str, str] = Field(description="By a reference's id, why it cannot be used any more")
+
+
 class Signer(BaseModel):
     id: str
     created: datetime
     references: list[Reference]
     failures: int
     delayed_until: datetime | None = None
+    quality: list[Quality] | None = Field(default=None, description="Only in the answer to an enrolment")
 
 
 class SignerRow(BaseModel):

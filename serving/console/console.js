@@ -109,7 +109,9 @@ function draw({ sensor, questioned, departure, references }) {
 $("#clear").onclick = clear;
 $("#enrol").onclick = guarded(async () => {
   const signer = await submit("signatures");
-  say(`Enrolled. ${signer.id} has ${signer.references.length} reference${signer.references.length > 1 ? "s" : ""}.`, "good");
+  const held = `${signer.id} has ${signer.references.length} reference${signer.references.length > 1 ? "s" : ""}.`;
+  const advice = signer.quality.map(({ sensor, grade, advice }) => `Quality by ${sensor} is ${grade}: ${advice}.`);
+  say(["Enrolled.", held, ...advice].join(" "), signer.quality.some(({ grade }) => grade === "weak") ? "" : "good");
 });
 $("#verify").onclick = guarded(async () => {
   const verdict = await submit("verify?draw=true");

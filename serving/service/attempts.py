@@ -24,7 +24,7 @@ class Attempt:
             signature, features = derive(recording)
         except InputError as error:
             raise type(error)(error.code, f"{name}: {error}") from None
-        return Attempt(name, signature, features, Fingerprint(features))
+        return Attempt(name, signature, features, Fingerprint(features, signature))
 
     def features_under(self, recipe: Recipe) -> Features:
         return self.features if recipe.is_met_by(self.features) else derive(self.signature, recipe=recipe)[1]

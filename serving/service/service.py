@@ -1,8 +1,8 @@
 """Enrolment and verification on a store: what the command line and the HTTP routes both work through."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
-from mmsign.formats.errors import PoorSignature
 from mmsign.formats.stores.dataset import normal_name
 from mmsign.serving.schemas import Caller, Signer, Verdict
 from mmsign.serving.service import enrolment, verification
@@ -33,16 +33,9 @@ class VerificationService:
         draw: bool = False,
     ) -> Verdict:
         """`read` gives one signature, or a pen's and a radar's record of one. `key` makes a retry safe."""
-
-        def counted_read() -> Sequence[Attempt]:
-            try:
-                return read()
-            except PoorSignature:
-                self.refusals.count_unusable(caller, normal_name(name))
-                raise
-
+        count_unusable = partial(self.refusals.count_unusable, caller, normal_name(name))
         with self.refusals.recorded(caller, "verify", name):
-            return verification.verify(self.store, self._templates, caller, name, counted_read, key, draw)
+            return verification.verify(self.store, self._templates, caller, name, read, count_unusable, key, draw)
 
     def admit(self, caller: Caller, name: str) -> None:
         """Refuses a signer who is unknown or must wait, before they are asked to sign."""

@@ -6,8 +6,9 @@ from sqlalchemy import func, select
 
 from mmsign.formats.signature import Sensor
 from mmsign.formats.stores.dataset import Labels, normal_name
-from mmsign.operators.features import Features, Recipe, derive
+from mmsign.operators.features import Features, Recipe
 from mmsign.serving.schemas import Caller, Signer, SignerRow
+from mmsign.serving.service.kept_signatures import usable_features
 from mmsign.serving.store.signer_record import SignerRecord
 from mmsign.serving.store.store import Store, checked_name, record
 from mmsign.serving.store.tables import references, signers
@@ -64,10 +65,10 @@ def lift_delay(store: Store, caller: Caller, name: str) -> Signer:
 
 
 def enrolled(store: Store, tenant: str, name: str, sensor: Sensor, recipe: Recipe) -> Iterator[tuple[Labels, Features]]:
-    """A signer's enrolled signatures, as a data set's rows."""
+    """A signer's usable enrolled signatures, as a data set's rows."""
     with store.database.reading() as connection:
         signer_record = SignerRecord(store, connection, tenant, name)
         chosen = [one for one in signer_record.references(sensor) if one.origin == "enrolled"]
         signatures = signer_record.signatures(chosen)
-    for position, (one, signature) in enumerate(zip(chosen, signatures)):
-        yield Labels(one.id, name, one.label, tenant=tenant, position=position), derive(signature, recipe=recipe)[1]
+    for position, (one, features) in enumerate(usable_features(chosen, signatures, recipe)[0]):
+        yield Labels(one.id, name, one.label, tenant=tenant, position=position), features

@@ -14,7 +14,8 @@ from mmsign.formats.errors import InputError
 from mmsign.formats.signature import Sensor
 from mmsign.models.model import Model, Template, installed_model
 from mmsign.models.policy import DRIFTED_REFERENCES
-from mmsign.operators.features import Features, Recipe, derive
+from mmsign.operators.features import Features, Recipe
+from mmsign.serving.service.kept_signatures import usable_features
 from mmsign.serving.service.tenants import published_model
 from mmsign.serving.store.signer_record import SignerRecord
 from mmsign.serving.store.store import Store
@@ -23,7 +24,7 @@ CACHE_BYTES = 32 << 20
 CACHE_S = 600
 MODEL_CACHE_BYTES = 256 << 20
 SEEN_MARK_BYTES = 100
-TEMPLATE_VERSION = 2
+TEMPLATE_VERSION = 3
 """A stored template of another version is built anew from the kept signatures."""
 
 
@@ -34,6 +35,8 @@ class Enrolled:
     first: list[Features]
     drifted: list[Features]
     forgeries: list[Features]
+    left_out: dict[str, str]
+    """By a reference's id, why it cannot be judged any more."""
 
     def template(self, model: Model, *, first_only: bool = False) -> Template:
         genuine = self.first if first_only else self.first + self.drifted
@@ -61,11 +64,11 @@ class Templates:
                 [one for one in held if one.origin == "drift"][-DRIFTED_REFERENCES:] if signer.follow_drift else []
             )
             first = [one for one in held if one.origin == "enrolled" and one.label == "genuine"]
-            kept = [
-                signer_record.signatures(part)
-                for part in (first, drifted, [one for one in held if one.label != "genuine"])
-            ]
-        return Enrolled(*([derive(signature, recipe=recipe)[1] for signature in part] for part in kept))
+            parts = (first, drifted, [one for one in held if one.label != "genuine"])
+            signatures = signer_record.signatures([one for part in parts for one in part])
+        found = [usable_features(part, signatures, recipe) for part in parts]
+        first, drifted, forgeries = ([features for _, features in usable] for usable, _ in found)
+        return Enrolled(first, drifted, forgeries, {one: why for _, left_out in found for one, why in left_out.items()})
 
     def template(self, signer: Any, sensor: Sensor, model: Model) -> Template:
         """`signer` is the row just read, so a change or deletion on any replica holds here at once."""
@@ -82,7 +85,10 @@ class Templates:
 
     def _built(self, signer: Any, sensor: Sensor, model: Model, stamp: str) -> Template:
         if not (enrolled := self.enrolled(signer, sensor, model.recipe)).first:
-            raise InputError("no_references", f"{signer.name} has no genuine {sensor} signatures enrolled")
+            message = f"{signer.name} has no genuine {sensor} signatures enrolled"
+            if why := next(iter(enrolled.left_out.values()), None):
+                message += f" that can still be used ({why}); enrol new ones"
+            raise InputError("no_references", message)
         template = enrolled.template(model)
         with self._store.database.writing() as connection:
             signer_record = SignerRecord(self._store, connection, signer.tenant, signer.name, lock=True)

@@ -15,6 +15,7 @@ from mmsign.models.policy import DRIFTED_REFERENCES, could_be_one_motion, fused,
 from mmsign.serving.schemas import Caller, Reason, Verdict
 from mmsign.serving.service.attempts import Attempt, retry_marks
 from mmsign.serving.service.drawing import drawing
+from mmsign.serving.service.replay_history import replay_history
 from mmsign.serving.service.templates import Templates
 from mmsign.serving.store.signer_record import SignerRecord
 from mmsign.serving.store.store import Store, record
@@ -43,6 +44,7 @@ def verify(
     caller: Caller,
     name: str,
     read: Callable[[], Sequence[Attempt]],
+    count_unusable: Callable[[], None],
     idempotency_key: str | None = None,
     draw: bool = False,
 ) -> Verdict:
@@ -50,34 +52,41 @@ def verify(
     signer = admitted(store, caller, name, check_delay=not idempotency_key)
     try:
         attempts = read()
-    except PoorSignature as error:
+        verdict, signer = _judge(store, templates, caller, signer, attempts, idempotency_key)
+    except PoorSignature as error:  # The served model may refuse what could be read.
+        count_unusable()
         verdict = Verdict(id=uuid.uuid4().hex, accepted=False, reason="sign_again", message=str(error))
         with store.database.writing() as connection:
             _audit(connection, caller, name, verdict)
         return verdict
-    if not attempts or len({attempt.features.sensor for attempt in attempts}) < len(attempts):
-        raise InputError("bad_request", "send one signature, or one from the pen and one from the radar")
-    retry = retry_marks(caller.id, idempotency_key, "verify", attempts)
-    while True:
-        scored = _score(templates, signer, attempts)
-        with store.database.writing() as connection:
-            signer_record = SignerRecord(store, connection, caller.tenant, name, lock=True)
-            if retry and (answer := signer_record.earlier_answer(*retry)):
-                verdict = Verdict.model_validate_json(answer)
-                break
-            _refuse_if_delayed(signer_record.row)
-            if _basis(signer_record.row) == _basis(signer):
-                verdict = _settle(connection, signer_record, caller, attempts, scored)
-                if retry:
-                    signer_record.keep_answer(*retry, verdict.model_dump_json())
-                break
-            signer = signer_record.row
     if caller.role != "admin":
         return verdict.model_copy(update={"score": None, "threshold": None})
     if draw:
         questioned = min((attempt.features for attempt in attempts), key=lambda features: features.sensor)
         verdict.drawing = drawing(questioned, templates.enrolled(signer, questioned.sensor).first)
     return verdict
+
+
+def _judge(
+    store: Store, templates: Templates, caller: Caller, signer: Any, attempts: Sequence[Attempt], key: str | None
+) -> tuple[Verdict, Any]:
+    """The verdict, and the signer's row that it was reached on."""
+    if not attempts or len({attempt.features.sensor for attempt in attempts}) < len(attempts):
+        raise InputError("bad_request", "send one signature, or one from the pen and one from the radar")
+    retry = retry_marks(caller.id, key, "verify", attempts)
+    while True:
+        scored = _score(templates, signer, attempts)
+        with store.database.writing() as connection:
+            signer_record = SignerRecord(store, connection, caller.tenant, signer.name, lock=True)
+            if retry and (answer := signer_record.earlier_answer(*retry)):
+                return Verdict.model_validate_json(answer), signer
+            _refuse_if_delayed(signer_record.row)
+            if _basis(signer_record.row) == _basis(signer):
+                verdict = _settle(connection, signer_record, caller, attempts, scored)
+                if retry:
+                    signer_record.keep_answer(*retry, verdict.model_dump_json())
+                return verdict, signer
+            signer = signer_record.row
 
 
 def admitted(store: Store, caller: Caller, name: str, *, check_delay: bool = True) -> Any:
@@ -123,7 +132,7 @@ def _settle(
     connection: Connection, signer_record: SignerRecord, caller: Caller, attempts: Sequence[Attempt], scored: _Scored
 ) -> Verdict:
     signer, decision = signer_record.row, scored.decision
-    histories = [signer_record.history(attempt.features.sensor) for attempt in attempts]
+    histories = [replay_history(signer_record, attempt.features.sensor) for attempt in attempts]
     copies = [
         one.fingerprint.copied_from([mark for *_, mark in seen]) is not None for one, seen in zip(attempts, histories)
     ]

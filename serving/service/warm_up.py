@@ -1,5 +1,6 @@
 """Loads the kernels and installed models before a replica takes its first request."""
 
+from dataclasses import replace
 from typing import get_args
 
 from mmsign.formats.signature import Sensor
@@ -14,4 +15,5 @@ def warm_up() -> None:
     for sensor in get_args(Sensor):
         features, model = derive(varied_recording(Generated(0, 0, "genuine", 0), sensor))[1], installed_model(sensor)
         model.decide(model.enrol([prepared := model.prepare(features)]), prepared)
-        Fingerprint(features)
+        # A mark of its own would be known without the kernels.
+        Fingerprint(features).copied_from([Fingerprint(replace(features, track=features.track[1:])).mark])

@@ -12,7 +12,7 @@ from sqlalchemy import Connection, bindparam, select
 
 from mmsign.formats.errors import InputError, Unavailable
 from mmsign.formats.signature import Sensor, Signature, parse_signature, signature_bytes
-from mmsign.operators.matching.fingerprint import MARK_WIDTH, Mark
+from mmsign.operators.matching.fingerprint import Mark
 from mmsign.serving import schemas
 from mmsign.serving.store.keyring import Cipher
 from mmsign.serving.store.store import Store, checked_name
@@ -80,14 +80,15 @@ class SignerRecord:
         rows = self._connection.execute(query.order_by(references.c.created, references.c.id))
         return [row for row in rows if sensor in (None, row.sensor)]
 
-    def signatures(self, chosen: Sequence[Any]) -> list[Signature]:
+    def signatures(self, chosen: Sequence[Any]) -> dict[str, Signature]:
+        """By id, of those that are still there."""
         query = select(*references.c["id", "sealed"]).where(references.c.id.in_([one.id for one in chosen]))
         sealed, cipher = {row.id: row.sealed for row in self._connection.execute(query)}, self._cipher
-        return [
-            parse_signature(cipher.decrypt(f"{one.id}/{one.label}", sealed[one.id]))
+        return {
+            one.id: parse_signature(cipher.decrypt(f"{one.id}/{one.label}", sealed[one.id]))
             for one in chosen
             if one.id in sealed
-        ]
+        }
 
     def add_reference(self, signature: Signature, sensor: Sensor, label: str, origin: str) -> str:
         row = {"id": uuid.uuid4().hex, "signer": self.row.id, "sensor": sensor, "label": label, "origin": origin}
@@ -131,10 +132,7 @@ class SignerRecord:
     def history(self, sensor: Sensor) -> list[tuple[str, str, Mark]]:
         """The id, kind and fingerprint of each signature that is remembered against replays, oldest first."""
         cipher, rows = self._cipher, self._connection.execute(_HISTORY, {"signer": self.row.id, "sensor": sensor}).all()
-        return [
-            (one, kind, np.frombuffer(cipher.decrypt(one, sealed), "<f2").reshape(-1, MARK_WIDTH))
-            for one, kind, sealed in rows
-        ]
+        return [(one, kind, np.frombuffer(cipher.decrypt(one, sealed), np.uint8)) for one, kind, sealed in rows]
 
     def forget_unreadable_history(self) -> None:
         """Raises Unavailable if the signer's own key cannot be opened."""
@@ -147,12 +145,14 @@ class SignerRecord:
 
     def remember(self, one: str, sensor: Sensor, kind: str, mark: Mark, earlier: Sequence[tuple] = ()) -> None:
         row = {"id": one, "signer": self.row.id, "sensor": sensor, "kind": kind, "created": time.time()}
-        self._connection.execute(
-            history.insert(), row | {"sealed": self._cipher.encrypt(one, mark.astype("<f2").tobytes())}
-        )
+        self._connection.execute(history.insert(), row | {"sealed": self._cipher.encrypt(one, mark.tobytes())})
         if kind in REMEMBERED:
             for old in [entry[0] for entry in earlier if entry[1] == kind][: 1 - REMEMBERED[kind]]:
                 self._connection.execute(_FORGET, {"old": old})
+
+    def replace_mark(self, one: str, mark: Mark) -> None:
+        sealed = self._cipher.encrypt(one, mark.tobytes())
+        self._connection.execute(history.update().where(history.c.id == one).values(sealed=sealed))
 
     def earlier_answer(self, key: str, request: str) -> str | None:
         stale = answers.c.signer == self.row.id, answers.c.created < time.time() - ANSWERS_KEPT_S
@@ -165,6 +165,10 @@ class SignerRecord:
     def keep_answer(self, key: str, request: str, answer: str) -> None:
         row = {"signer": self.row.id, "key": key, "request": request, "created": time.time(), "answer": answer}
         self._connection.execute(answers.insert(), row)
+
+    def complete_answer(self, key: str, answer: str) -> None:
+        own = answers.update().where(answers.c.signer == self.row.id, answers.c.key == key)
+        self._connection.execute(own.values(answer=answer))
 
     def _revise(self) -> None:
         """A revision is never used twice, not even after a restore, so no cache can mistake it."""

@@ -10,10 +10,12 @@ import pytest
 from signing import BANK, enrol, verify
 from support import refused
 
-from mmsign.formats import read_recording
+from mmsign.formats import PenTrace, read_recording
 from mmsign.formats.stores.archive import Archive, ShardReader
 from mmsign.models.model import load_model
 from mmsign.operators import Recipe, derive
+from mmsign.operators.matching.fingerprint import mark_version
+from mmsign.operators.simulation.disguises import mapped, noised, resampled, retimed
 from mmsign.pipelines.features import build_features
 from mmsign.pipelines.ingest import ingest
 from mmsign.pipelines.samples import Samples
@@ -21,6 +23,7 @@ from mmsign.serving.service import access, signers, tenants
 from mmsign.serving.service.service import VerificationService
 from mmsign.serving.store import audit
 from mmsign.serving.store.restore import restore
+from mmsign.serving.store.signer_record import SignerRecord
 from mmsign.serving.store.store import Store, StoreConfig
 
 
@@ -100,6 +103,24 @@ def test_the_signer_store_serves_on():
     store = Store(StoreConfig(Path("home").absolute()))
     assert [event.id for event in audit.events(store, "bank")] == [int(row["id"]) for row in rows("trail.csv")]
     check_signer_store(store)
+
+
+def test_stored_marks_catch_copies_and_references_get_new_ones():
+    service, random = VerificationService(Store(StoreConfig(Path("home").absolute()))), np.random.default_rng(0)
+    accepted, reference = (signature(name) for name in ("g5.csv", "g1.csv"))
+    assert verify(service, mapped(noised(accepted, 0.001, random), random)).reason == "replay"
+    assert verify(service, resampled(retimed(reference, 0.2, random), 60, random)).reason == "replay"
+    with service.store.database.reading() as connection:
+        history = SignerRecord(service.store, connection, "bank", "A").history("pen")
+    assert [(kind, mark_version(mark)) for _, kind, mark in history] == [("reference", 2)] * 5 + [("accepted", 1)]
+
+
+def test_a_signature_with_the_timing_of_a_stored_mark_but_other_ink_is_no_copy():
+    service, trace = VerificationService(Store(StoreConfig(Path("home").absolute()))), signature("g5.csv")
+    # Release 0.1.0 took this for a copy, as it did a practised signer's next signature.
+    missed = 0.05 * np.nanstd(trace.channels["x"])
+    moved = {axis: trace.channels[axis] + missed * np.sin(rate * trace.t) for axis, rate in (("x", 19), ("y", 23))}
+    assert verify(service, PenTrace(trace.t, trace.channels | moved)).reason != "replay"
 
 
 def test_the_backup_restores_into_either_database(store):

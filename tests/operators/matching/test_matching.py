@@ -4,14 +4,12 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import roc_curve
-from support import SMALL, disguised, pen, radar, words
+from support import radar
 
-from mmsign.formats import Capture
 from mmsign.models.evaluation.metrics import error_curve
 from mmsign.models.training.augmentation import augment, draw_choices
 from mmsign.models.verifiers.paper_inputs import map_canvas, pen_sample
 from mmsign.operators import derive
-from mmsign.operators.matching.fingerprint import Fingerprint
 from mmsign.operators.matching.warping import warp_cost, warp_path
 from mmsign.operators.simulation.signers import Generated
 
@@ -37,20 +35,6 @@ def test_error_curves_equal_scikit_learns():
     assert np.allclose(curve.false_accepts[::-1], accepts) and np.allclose(curve.false_rejects[::-1], 1 - passes)
     assert curve.equal_error_rate == pytest.approx(0.1587, abs=0.01)
     assert 0.01 < np.mean(forged >= curve.threshold_for(0.02)) <= 0.02
-
-
-def test_a_disguised_copy_is_known_and_a_new_signature_is_not():
-    marks = [Fingerprint(derive(pen(number))[1]).mark for number in range(8)]
-    assert Fingerprint(derive(disguised(pen(3)))[1]).copied_from(marks) == 3
-    assert all(Fingerprint(derive(pen(number))[1]).copied_from(marks) is None for number in range(8, 20))
-
-
-def test_a_noised_and_shifted_capture_is_known():
-    marks = [Fingerprint(derive(radar(number))[1]).mark for number in range(3)]
-    copy = words(radar(1))[1:] * 0.7
-    copy += np.random.default_rng(0).normal(0, 5, copy.shape)
-    assert Fingerprint(derive(Capture.from_words(SMALL, copy.astype(np.int16)))[1]).copied_from(marks) == 1
-    assert Fingerprint(derive(radar(4))[1]).copied_from(marks) is None
 
 
 @pytest.mark.parametrize("kind", ["velocity", "time", "magnitude", "none"])

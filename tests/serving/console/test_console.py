@@ -57,6 +57,7 @@ def test_anyone_can_enrol_and_verify(tmp_path):
         for number in range(3):
             sign(page, pen(number))
             press("#enrol", f"has {number + 1} reference")
+            expect(page.locator("#status")).to_contain_text(f"add {4 - number} more signatures")
         sign(page, pen(6))
         press("#verify", "Accepted")
         sign(page, pen(0, label="skilled"))

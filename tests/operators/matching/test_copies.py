@@ -1,0 +1,110 @@
+from functools import cache
+
+import numpy as np
+import pytest
+from support import QUIET, SMALL, radar, refused, words
+
+from mmsign.formats import Capture, PenTrace
+from mmsign.operators import derive
+from mmsign.operators.matching.fingerprint import Fingerprint
+from mmsign.operators.simulation import disguises as d
+from mmsign.operators.simulation.scene import simulate
+from mmsign.operators.simulation.signers import Generated
+from mmsign.operators.simulation.tablet import Tablet
+
+SIGNERS, HISTORY = 3, 40
+PEN_COPIES = {
+    "retimed": lambda trace, random: d.retimed(trace, 0.3, random),
+    "30 Hz": lambda trace, random: d.resampled(trace, 30, random),
+    "through lifts": lambda trace, random: d.resampled(trace, 60, random, through_lifts=True),
+    "rounded": lambda trace, _: d.rounded(trace, 0.016),
+    "paused": d.with_other_pauses,
+    "trimmed": lambda trace, random: d.trimmed(trace, 0.1, random),
+    "noised": lambda trace, random: d.noised(trace, 0.004, random),
+    "tapped": lambda trace, random: d.without_pressure(d.tapped(trace, random)),
+}
+RADAR_COPIES = {
+    "retimed": lambda gated, random: derive(d.retimed_samples(gated, 0.2, 1.1, random))[1],
+    "reversed": lambda gated, random: derive(d.reversed_samples(d.noised_samples(gated, 0.03, random), 0.5))[1],
+    "velocity": lambda gated, random: d.retimed_track(derive(gated)[1], 0.3, random),
+    "unscaled": lambda gated, random: d.retimed_track(derive(gated)[1], 0.1, random, keep_lengths=False),
+}
+
+
+def fingerprint(recording):
+    return Fingerprint(derive(recording)[1])
+
+
+@cache
+def practised(signer):
+    tablet = Tablet(200, 8000, inertial=False)
+    traces = [Generated(11, signer, "genuine", number, 0.35).trace(tablet) for number in range(HISTORY)]
+    return traces, [fingerprint(trace) for trace in traces]
+
+
+@cache
+def practised_by_radar():
+    gated = [derive(simulate(trace, SMALL, QUIET, n).capture)[0] for n, trace in enumerate(practised(0)[0][:10])]
+    return gated, [fingerprint(one) for one in gated]
+
+
+def called_copies(prints):
+    return [at for at, one in enumerate(prints) if one.copied_from([other.mark for other in prints[:at]]) is not None]
+
+
+def test_a_practised_signers_fresh_signatures_are_no_copies():
+    assert not any(called_copies(practised(signer)[1]) for signer in range(SIGNERS))
+    assert not called_copies(practised_by_radar()[1])
+
+
+@pytest.mark.parametrize("disguise", PEN_COPIES)
+def test_a_pen_copy_is_known_among_its_likes_under_any_linear_map(disguise):
+    random = np.random.default_rng(0)
+    for traces, prints in map(practised, range(SIGNERS)):
+        copy = d.mapped(PEN_COPIES[disguise](traces[7], random), random)
+        assert fingerprint(copy).copied_from([one.mark for one in prints]) == 7
+
+
+@pytest.mark.parametrize("disguise", RADAR_COPIES)
+def test_a_radar_copy_is_known_among_its_likes(disguise):
+    gated, prints = practised_by_radar()
+    copy = RADAR_COPIES[disguise](gated[3], np.random.default_rng(0))
+    assert Fingerprint(copy).copied_from([one.mark for one in prints]) == 3
+
+
+def test_a_noised_and_shifted_capture_is_known():
+    copy = words(radar(1))[1:] * 0.7
+    copy += np.random.default_rng(0).normal(0, 5, copy.shape)
+    marks = [fingerprint(radar(number)).mark for number in range(3)]
+    assert fingerprint(Capture.from_words(SMALL, copy.astype(np.int16))).copied_from(marks) == 1
+
+
+def test_a_long_signatures_copy_is_known():
+    def joined(number):
+        parts = [practised(part % SIGNERS)[0][number + part] for part in range(8)]
+        starts = np.cumsum([0] + [part.t[-1] + 0.2 for part in parts])
+        t = np.concatenate([part.t + start for part, start in zip(parts, starts)])
+        x = np.concatenate([part.channels["x"] + 8000 * at for at, part in enumerate(parts)])
+        return PenTrace(t, {"x": x, "y": np.concatenate([part.channels["y"] for part in parts])})
+
+    random, marks = np.random.default_rng(0), [fingerprint(joined(number)).mark for number in (0, 10)]
+    assert fingerprint(d.resampled(d.retimed(joined(10), 0.2, random), 60, random)).copied_from(marks) == 1
+    assert fingerprint(joined(20)).copied_from(marks) is None
+
+
+@pytest.mark.filterwarnings("error")
+def test_ink_with_no_shape_is_known_again_and_no_signature_is_its_copy():
+    t, signed = np.arange(60) / 100, practised(0)[1][0]
+    dots = PenTrace(t + t // 0.1, {"x": t // 0.1, "y": t // 0.1 % 2})
+    for one in map(fingerprint, (PenTrace(t, {"x": t, "y": 0 * t}), PenTrace(t, {"x": t, "y": t}), dots)):
+        assert one.copied_from([signed.mark, one.mark]) == 1
+        assert signed.copied_from([one.mark]) is None
+        one.copied_from([signed.mark])  # Any ink can be flattened into a line, so this only must not fail.
+
+
+def test_a_later_releases_mark_is_not_passed_over():
+    first, second = practised(0)[1][:2]
+    later = first.mark.copy()
+    later[2] += 1
+    with refused("newer_format", "upgrade"):
+        second.copied_from([later])

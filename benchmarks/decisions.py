@@ -1,4 +1,4 @@
-"""Drift, fusion, replays, enrolment checks, the data-set check and segmentation, on the data set that SVC2004 names."""
+"""Drift, fusion, enrolment checks, the data-set check and segmentation, on the data set that SVC2004 names."""
 
 import os
 from dataclasses import replace
@@ -6,23 +6,17 @@ from dataclasses import replace
 import numpy as np
 
 from benchmarks.timing import heading, row
-from mmsign.formats import Capture, PenTrace, PoorSignature, read_dataset
+from mmsign.formats import Capture, PoorSignature, read_dataset
 from mmsign.models.evaluation.metrics import error_curve
 from mmsign.models.evaluation.trials import group_by_signer
 from mmsign.models.model import installed_model
 from mmsign.models.policy import DRIFTED_REFERENCES, could_be_one_motion, fused, may_update_template, odd_one_out
 from mmsign.operators import derive, extract
-from mmsign.operators.matching.fingerprint import Fingerprint
 from mmsign.operators.radar.segmenter import Segmenter
 from mmsign.operators.simulation.devices import short_chirps
+from mmsign.operators.simulation.disguises import noised
 from mmsign.operators.simulation.scene import Scene, simulate
 from mmsign.pipelines.check import check_signers
-
-
-def noised(trace, share, random):
-    size = max(np.ptp(trace.channels[axis]) for axis in "xy")
-    moved = {axis: 1.3 * (trace.channels[axis] + random.normal(0, share * size, len(trace.t))) + 99 for axis in "xy"}
-    return PenTrace(trace.t + 5, trace.channels | moved)
 
 
 def drift(signers):
@@ -62,29 +56,11 @@ def drift(signers):
         row("follow drift" if follow else "fixed", *(f"{rate:.1%}" for rate in np.mean(rates, axis=0)))
 
 
-def replays(entries, signers):
-    model, random, named = (
-        installed_model("pen"),
-        np.random.default_rng(0),
-        {entry.labels.name: entry for entry in entries},
-    )
-    heading("Copies of a signature, rescaled and shifted", "noise, of the longer side", "known as a replay", "accepted")
-    for share in (0, 0.002, 0.005, 0.01, 0.02):
-        found = []
-        for genuine in (signer.samples[0] for signer in signers):
-            template = model.enrol([model.prepare(sample.features) for sample in genuine[:5]])
-            for sample in genuine[3:8]:
-                copy = derive(noised(named[sample.labels.name].read(), share, random))[1]
-                known = Fingerprint(copy).copied_from([Fingerprint(sample.features).mark]) is not None
-                found.append([known, not known and model.decide(template, model.prepare(copy)).accepted])
-        row(f"{share:.1%}", *(f"{rate:.1%}" for rate in np.mean(found, axis=0)))
-    prints = [[Fingerprint(sample.features) for sample in signer.samples[0]] for signer in signers]
-    mistaken = [one.copied_from([p.mark for p in own[:n]]) is not None for own in prints for n, one in enumerate(own)]
+def strays(signers):
     own = [[sample.features for sample in signer.samples[0]] for signer in signers]
     refused = [odd_one_out([], one[at : at + 5]) is not None for one in own for at in range(0, 20, 5)]
     caught = [odd_one_out([], [*one[:4], own[n - k][0]]) == 4 for n, one in enumerate(own) for k in range(1, 6)]
-    print(f"\nFresh signatures taken for replays: {sum(mistaken)} of {len(mistaken)}.")
-    print(f"Sound enrolments refused: {sum(refused)} of {len(refused)}.")
+    print(f"\nSound enrolments refused: {sum(refused)} of {len(refused)}.")
     print(f"Strangers among four named: {sum(caught)} of {len(caught)}.")
 
 
@@ -174,6 +150,6 @@ def run(_scratch):
     entries = read_dataset(os.environ["SVC2004"])
     signers = group_by_signer((entry.labels, derive(entry.read())[1]) for entry in entries)
     drift(signers)
-    replays(entries, signers)
+    strays(signers)
     planted(signers, entries)
     fusion(signers, streamed(entries))

@@ -17,7 +17,7 @@ from mmsign.operators.simulation.scene import Scene, simulate
 from mmsign.operators.simulation.signers import Generated
 from mmsign.operators.simulation.tablet import Tablet
 
-SEED, HISTORY, COPIED = 41, 200, 5
+SEED, HISTORY, COPIED = 42, 200, 5
 PRACTISED = 0.35
 """The unsteadiness at which durations repeat within 2 to 3%, and two signatures' ink within 1 to 8% of its radius."""
 FINE, PHONE = Tablet(200, 8000, inertial=False), Tablet(60, 400, 0, None, inertial=False)
@@ -42,6 +42,7 @@ PEN_COPIES = {
     "30 Hz, drawn through the lifts": lambda trace: d.resampled(trace, 30, random, through_lifts=True),
     "times rounded to 16 ms": lambda trace: d.rounded(trace, 0.016),
     "pauses 0.7 to 3 times as long": lambda trace: d.with_other_pauses(trace, random),
+    "up to 5% off each end": lambda trace: d.trimmed(trace, 0.05, random),
     "up to 10% off each end": lambda trace: d.trimmed(trace, 0.1, random),
     "noise of 0.2% of the longer side": lambda trace: d.noised(trace, 0.002, random),
     "noise of 0.5%": lambda trace: d.noised(trace, 0.005, random),
@@ -134,8 +135,8 @@ def real_signers():
 def pen():
     signers = {
         "practised, 200 Hz tablet": practised(40),
-        "practised, 60 Hz phone": practised(10, PHONE),
-        "twice as steady": practised(10, unsteadiness=PRACTISED / 2),
+        "practised, 60 Hz phone": practised(8, PHONE),
+        "twice as steady": practised(8, unsteadiness=PRACTISED / 2),
         "SVC2004": real_signers(),
     }
     table("Pen", {name: tried(own, lambda trace: trace, pen_copies) for name, own in signers.items()})

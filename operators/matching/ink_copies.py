@@ -23,18 +23,17 @@ SHORTLISTS = ((24, 1), (3, 3))
 FINE_ROUNDS = 4
 LEAST_SHARED = 0.4
 """Of the earlier ink, which must be found on the paper in a copy."""
-DRIFT_ROWS, FEWEST_POINTS_A_KNOT = 10, 4
+DRIFT_ROWS, FEWEST_POINTS_A_KNOT = 7, 4
 """A drift is free to change about once a stroke."""
 DRIFT_DAMPING = 0.05
-LONGEST_DWELL, WIDEST_GAP = 2, 3
+LONGEST_DWELL, WIDEST_GAP = 4, 5
 """In medians. No pause weighs more, and no stray point counts for more."""
-GAPS, MOST_DRIFT = (2e-4, 5e-4, 1e-3, 2.5e-3), (1.1, 0.72, 0.52, 0.35)
+GAPS, MOST_DRIFT = (3e-4, 5e-4, 9e-4, 2e-3, 3e-3), (1.0, 0.81, 0.67, 0.56, 0.5)
 """By the RMS gap, as a share of the ink's length: the most of its square that is drift in a copy. None is wider."""
 
-USUAL_HALF_TURNS = 25
-"""Ink turns half round about once a stroke. With more strokes, a hand's misses are a smaller share of the length."""
-HALF_TURNS, DRIFT_ALLOWANCE = (9, 20, 30), (-0.1, 0, 0.05)
-"""With few strokes, the linear map takes up much of a fresh signature's drift."""
+HALF_TURNS, GAP_FACTORS = (25, 60, 120), (1, 2.4, 8)
+"""Ink turns half round about once a stroke. With more strokes, a hand's misses are a smaller share of its length;
+and with very many, a mark's points are too few to count them all or to show a drift."""
 
 
 class InkPrint:
@@ -94,8 +93,7 @@ class InkPrint:
 def _most_drift(gap: float, earlier: NDArray[np.float32]) -> float:
     steps = np.diff(earlier[0] + 1j * earlier[1])
     half_turns = np.abs(np.angle(steps[1:] * steps[:-1].conj())).sum() / np.pi
-    most = np.interp(gap * max(half_turns / USUAL_HALF_TURNS, 1), GAPS, MOST_DRIFT, right=-np.inf)
-    return float(most + np.interp(half_turns, HALF_TURNS, DRIFT_ALLOWANCE))
+    return float(np.interp(gap * np.interp(half_turns, HALF_TURNS, GAP_FACTORS), GAPS, MOST_DRIFT, right=-np.inf))
 
 
 def _by_nearness(gaps: NDArray[np.float32]) -> NDArray[np.intp]:

@@ -24,11 +24,11 @@ def warping(seconds, distance_fast):
 
 
 def meta_gradient(signers, device, tasks):
-    learner = MamlLearner(Training("maml", tasks=tasks), "pen", {0: signers}, torch.device(device))
+    learner = MamlLearner(Training("maml", 1, tasks=tasks), "pen", {0: signers}, torch.device(device))
 
     def looped():
-        rows, signed_weights, choices = map(learner.tensor, learner.draw(0))
-        for canvases, own in zip(augment(learner.canvases[rows], choices), signed_weights):
+        drawn, signed_weights, choices = map(learner.tensor, learner.draw(0))
+        for canvases, own in zip(augment(drawn, choices), signed_weights):
             loss, _ = learner.differentiated(task_loss(learner.module, canvases, own, "second-order"))
         return loss.item()
 

@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 SEGMENTS = 8
-LONGEST_DELAY_ROWS = 4
+LARGEST_SHIFT_ROWS = 1
+"""A canvas holds no rest before or after the signature, so the paper's shift in time is only as far as its ends err."""
 
 
 def draw_choices(random: np.random.Generator, shape: tuple[int, ...], kinds: Collection[str]) -> NDArray[np.float32]:
-    """For each canvas: the decay, the stretch, the delay, and each segment's gain.
+    """For each canvas: the decay, the stretch, the shift of its start and of its end, and each segment's gain.
 
     Each of the `kinds` is applied to half of the canvases.
     """
@@ -27,7 +28,7 @@ def draw_choices(random: np.random.Generator, shape: tuple[int, ...], kinds: Col
         [
             np.where(velocity, random.uniform(0, 1, (*shape, 1)), 1),
             np.where(time, random.uniform(0.7, 1.3, (*shape, 1)), 1),
-            np.where(time, random.uniform(0, 1, (*shape, 1)), 0),
+            np.where(time, random.uniform(-1, 1, (*shape, 2)) * LARGEST_SHIFT_ROWS, 0),
             np.where(magnitude & chosen, 1 / (1 + random.uniform(-0.3, 0.3, (*shape, SEGMENTS))), 1),
         ],
         axis=-1,
@@ -36,17 +37,18 @@ def draw_choices(random: np.random.Generator, shape: tuple[int, ...], kinds: Col
 
 
 def augment(canvases: Tensor, choices: Tensor) -> Tensor:
-    """[..., row, velocity] under [..., CHOICES]."""
-    rows, columns = canvases.shape[-2:]
-    decay, stretch, delay, gains = choices.split([1, 1, 1, SEGMENTS], dim=-1)
+    """Each `map_canvas` under its `draw_choices`."""
+    maps, log_durations = canvases[..., :-1], canvases[..., -1:]
+    rows, columns = maps.shape[-2:]
+    decay, stretch, first_shift, last_shift, gains = choices.split([1, 1, 1, 1, SEGMENTS], dim=-1)
     # The weaker direction in a frame is the pen's top.
-    side = (torch.arange(columns, device=canvases.device) - columns // 2).sign()
-    against_hand = side * (canvases * side).sum(dim=-1, keepdim=True) < 0
-    canvases = torch.where(against_hand, canvases * decay[..., None], canvases)
-    # Neither stretch nor delay may push the signature's end off the canvas.
-    length = (canvases.amax(dim=-1) > 0).sum(dim=-1, keepdim=True)
-    stretch = torch.minimum(stretch, rows / length)
-    delay = (delay * (rows - length * stretch).clamp(0, LONGEST_DELAY_ROWS)).round()
-    row = torch.arange(rows, device=canvases.device)
-    weights = (1 - (((row - delay) / stretch)[..., None] - row).abs()).clamp(min=0)
-    return ((weights @ canvases) * gains[..., row * SEGMENTS // rows, None]).clamp(max=1)
+    side = (torch.arange(columns, device=maps.device) - columns // 2).sign()
+    against_hand = side * (maps * side).sum(dim=-1, keepdim=True) < 0
+    maps = torch.where(against_hand, maps * decay[..., None], maps)
+    row = torch.arange(rows, device=maps.device)
+    source = (row + first_shift + (last_shift - first_shift) * row / (rows - 1)).clamp(0, rows - 1)
+    maps = (1 - (source[..., None] - row).abs()).clamp(min=0) @ maps
+    # A stretched signature fills the same rows, and differs only in its duration.
+    return torch.cat(
+        [maps * gains[..., row * SEGMENTS // rows, None], log_durations + stretch.log()[..., None]], dim=-1
+    )

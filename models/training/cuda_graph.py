@@ -10,17 +10,21 @@ Step = Callable[..., tuple[Tensor, Sequence[Tensor]]]
 
 
 class Replayed:
-    """Calls `step` with fixed-shape arrays as tensors on the device. On a GPU, a result reuses the last's memory."""
+    """Calls `step` with arrays as tensors on the device.
+
+    On a GPU, a result reuses the last's memory, and arrays of other shapes cost a new capture.
+    """
 
     def __init__(self, step: Step, device: torch.device) -> None:
         self._step, self._device = step, device
         self._graph: torch.cuda.CUDAGraph | None = None
+        self._inputs: list[Tensor] = []
 
     def __call__(self, *arrays: NDArray) -> tuple[Tensor, Sequence[Tensor]]:
         given = [torch.from_numpy(array) for array in arrays]
         if self._device.type != "cuda":
             return self._step(*given)
-        if self._graph is None:
+        if self._graph is None or [held.shape for held in self._inputs] != [tensor.shape for tensor in given]:
             self._graph = self._capture(given)
         for held, tensor in zip(self._inputs, given):
             held.copy_(tensor, non_blocking=True)

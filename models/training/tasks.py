@@ -36,6 +36,10 @@ class SampleIndex:
     def forgeries(self, signer: int) -> NDArray[np.intp]:
         return np.concatenate([self.rows[signer][SKILLED], self.rows[signer][IMITATIVE]])
 
+    def owner(self, row: int) -> int:
+        """Whose genuine signature it is."""
+        return next(signer for signer in self.eligible if row in self.rows[signer][GENUINE])
+
     def strangers(self, signer: int, count: int, random: np.random.Generator) -> NDArray[np.intp]:
         """Up to `count` distinct genuine signatures of other signers."""
         others = [

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -14,19 +14,37 @@ from torch.nn.functional import softplus
 
 from mmsign.formats.errors import InputError
 from mmsign.models.verifier import Arrays, Verifier
-from mmsign.models.verifiers.paper_inputs import map_canvas
-from mmsign.models.verifiers.transformer import Transformer
+from mmsign.models.verifiers.paper_inputs import map_canvas, padded_canvas
+from mmsign.models.verifiers.revision import REVISION_KEY, is_first_revision
+from mmsign.models.verifiers.transformer import FirstTransformer, Transformer
 from mmsign.operators.features import Features
 
 if TYPE_CHECKING:
     from mmsign.models.training.learner import Learner
 
 Parameters = dict[str, Tensor]
-INNER_RATE = 0.05
-ENROLMENT_STEPS = 5
 COHORT = "cohort"
-"""Generated signers' canvases, which stand in where a signer has no forgeries."""
+"""Generated strangers' canvases, which every signer is adapted against."""
 _CALLING = threading.Lock()
+
+
+class Adaptation(NamedTuple):
+    steps: int
+    rate: float
+    forgeries_weight: float
+    """In the loss, where a signer has any. The references weigh a half, and the cohort the rest."""
+
+    def signed_weights(self, references: int, forgeries: int, strangers: int) -> list[float]:
+        """For a support set in that order, as `cross_entropy` takes them."""
+        forged = self.forgeries_weight if forgeries else 0
+        parts = ((0.5, references), (-forged, forgeries), (forged - 0.5, strangers))
+        return [weight / count for weight, count in parts for _ in range(count)]
+
+
+ADAPTATION = Adaptation(steps=3, rate=0.1, forgeries_weight=0.125)
+"""The same in training and at enrolment. With more weight on a few forgeries, strangers get through."""
+FIRST_ADAPTATION = Adaptation(steps=5, rate=0.05, forgeries_weight=0.5)
+"""How the first revision enrols, which its thresholds were set for."""
 
 
 def logits(module: nn.Module, parameters: Parameters, canvases: Tensor) -> Tensor:
@@ -40,12 +58,12 @@ def cross_entropy(parameters: Parameters, module: nn.Module, canvases: Tensor, s
 
 
 def inner_loop(
-    parameters: Parameters, gradient: Callable[[Parameters], Parameters], steps: int
+    parameters: Parameters, gradient: Callable[[Parameters], Parameters], adaptation: Adaptation
 ) -> Iterator[Parameters]:
     """Equations 13 and 17: the parameters after each step down the support set's gradient."""
-    for _ in range(steps):
+    for _ in range(adaptation.steps):
         slopes = gradient(parameters)
-        parameters = {name: values - INNER_RATE * slopes[name] for name, values in parameters.items()}
+        parameters = {name: values - adaptation.rate * slopes[name] for name, values in parameters.items()}
         yield parameters
 
 
@@ -53,7 +71,7 @@ class MamlVerifier(Verifier):
     method = "maml"
     learns_from_forgeries = True
     default_steps, learning_rate = 3000, 2e-3
-    default_sizes: ClassVar[Mapping[str, int]] = {"width": 32, "heads": 4, "layers": 2}
+    default_sizes: ClassVar[Mapping[str, int]] = {"width": 64, "heads": 4, "layers": 1}
 
     @classmethod
     def learner(cls) -> "type[Learner]":
@@ -69,16 +87,16 @@ class MamlVerifier(Verifier):
         return sizes
 
     @cached_property
-    def _module(self) -> Transformer:
-        return Transformer(**self.sizes)
+    def _module(self) -> nn.Module:
+        return FirstTransformer() if is_first_revision(self.weights) else Transformer(**self.sizes)
 
     def prepare(self, features: Features) -> NDArray[np.float32]:
-        return map_canvas(features)
+        return padded_canvas(features) if is_first_revision(self.weights) else map_canvas(features)
 
     def enrol(self, references: Sequence[NDArray], forgeries: Sequence[NDArray] = ()) -> Arrays:
-        others = list(forgeries) or list(self.weights[COHORT])
-        signed_weights = torch.tensor([0.5 / len(references)] * len(references) + [-0.5 / len(others)] * len(others))
-        canvases = torch.tensor(np.stack([*references, *others]))
+        adaptation, cohort = FIRST_ADAPTATION if is_first_revision(self.weights) else ADAPTATION, self.weights[COHORT]
+        signed_weights = torch.tensor(adaptation.signed_weights(len(references), len(forgeries), len(cohort)))
+        canvases = torch.tensor(np.stack([*references, *forgeries, *cohort]))
 
         def gradient(parameters: Parameters) -> Parameters:
             """Nothing is differentiated through these steps, and plain autograd takes half the time of torch.func."""
@@ -86,8 +104,10 @@ class MamlVerifier(Verifier):
             loss = cross_entropy(leaves, self._module, canvases, signed_weights)
             return dict(zip(leaves, torch.autograd.grad(loss, list(leaves.values()))))
 
-        start = {name: torch.tensor(values) for name, values in self.weights.items() if name != COHORT}
-        *_, adapted = inner_loop(start, gradient, ENROLMENT_STEPS)
+        start = {
+            name: torch.tensor(values) for name, values in self.weights.items() if name not in (COHORT, REVISION_KEY)
+        }
+        *_, adapted = inner_loop(start, gradient, adaptation)
         return {name: values.numpy() for name, values in adapted.items()}
 
     def score(self, template: Arrays, questioned: Sequence[NDArray]) -> NDArray[np.float64]:

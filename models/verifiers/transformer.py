@@ -8,10 +8,12 @@ from torch import Tensor, nn
 from torch.nn.functional import gelu, pad
 
 from mmsign.models.verifiers.layers import dense
-from mmsign.models.verifiers.paper_inputs import CANVAS_COLUMNS, CANVAS_ROWS
+from mmsign.models.verifiers.paper_inputs import CANVAS_COLUMNS, CANVAS_ROWS, PADDED_ROWS
+from mmsign.models.verifiers.revision import mark_revision
 
-PATCH_ROWS = 5
-PATCH_VALUES = PATCH_ROWS * CANVAS_COLUMNS
+PATCHES, PADDED_PATCHES = 4, 16
+DURATION_BINS, DURATION_BIN, DURATION_GAIN = 16, 0.2, 0.5
+"""Overlapping bins of log duration, from 0.7 to 13 s. On those, a gradient step learns "about as long as these"."""
 
 
 class EncoderLayer(nn.Module):
@@ -35,24 +37,53 @@ class EncoderLayer(nn.Module):
         return tokens + gelu(_normalised(tokens) @ self.up + self.up_bias) @ self.down
 
 
-class Transformer(nn.Module):
-    def __init__(self, width: int, heads: int, layers: int) -> None:
+class Encoder(nn.Module):
+    """Time patches and a classification token, through the layers, to the log odds that a signature is genuine."""
+
+    def __init__(self, rows: int, patches: int, width: int, heads: int, layers: int) -> None:
         super().__init__()
-        self.patch = nn.Parameter(dense(PATCH_VALUES, width, gain=16))
+        self.patch = nn.Parameter(dense(rows // patches * CANVAS_COLUMNS, width))
         # The first row is the classification token with its time embedding: only their sum matters.
-        self.time = nn.Parameter(torch.randn(CANVAS_ROWS // PATCH_ROWS + 1, width) * 0.3)
-        self.head = nn.Parameter(dense(width, 1, gain=0.1))
+        self.time = nn.Parameter(torch.randn(patches + 1, width) * 0.3)
+        # From zero, the first step on a signer's references is not lost among random outputs.
+        self.head = nn.Parameter(torch.zeros(width, 1))
         self.head_bias = nn.Parameter(torch.zeros(1))
         for number in range(layers):
             self.add_module(str(number), EncoderLayer(width, heads))
 
-    def forward(self, canvases: Tensor) -> Tensor:
-        """[canvas, row, velocity] to the log odds that each is genuine."""
-        patches = canvases.reshape(len(canvases), -1, PATCH_VALUES) @ self.patch
-        tokens, layers = pad(patches, (0, 0, 1, 0)) + self.time, list(self.children())
+    def patch_tokens(self, maps: Tensor) -> Tensor:
+        """[canvas, row, velocity] to [canvas, patch, width]."""
+        return maps.reshape(len(maps), -1, len(self.patch)) @ self.patch
+
+    def log_odds(self, tokens: Tensor) -> Tensor:
+        tokens, layers = tokens + self.time, list(self.children())
         for layer in layers:
             tokens = layer(tokens, only_first=layer is layers[-1])
         return (_normalised(tokens[:, 0]) @ self.head + self.head_bias)[:, 0]
+
+
+class Transformer(Encoder):
+    def __init__(self, width: int, heads: int, layers: int) -> None:
+        super().__init__(CANVAS_ROWS, PATCHES, width, heads, layers)
+        self.duration = nn.Parameter(dense(DURATION_BINS, width))
+        mark_revision(self)
+
+    def forward(self, canvases: Tensor) -> Tensor:
+        """From each `map_canvas`. The classification token starts out as the signature's duration."""
+        maps, log_durations = canvases[..., :-1], canvases[:, :1, -1:]
+        bins = torch.arange(DURATION_BINS, device=canvases.device) - (DURATION_BINS - 1) / 2
+        nearness = DURATION_GAIN * torch.exp(-0.5 * (log_durations / DURATION_BIN - bins).square())
+        return self.log_odds(torch.cat([nearness @ self.duration, self.patch_tokens(maps)], dim=1))
+
+
+class FirstTransformer(Encoder):
+    """The first revision, which reads each `padded_canvas`."""
+
+    def __init__(self) -> None:
+        super().__init__(PADDED_ROWS, PADDED_PATCHES, width=32, heads=4, layers=2)
+
+    def forward(self, canvases: Tensor) -> Tensor:
+        return self.log_odds(pad(self.patch_tokens(canvases), (0, 0, 1, 0)))
 
 
 def _normalised(tokens: Tensor) -> Tensor:

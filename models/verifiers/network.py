@@ -65,12 +65,17 @@ class NetworkVerifier(Verifier):
     @cached_property
     def module(self) -> nn.Module:
         """With the trained weights, on the CPU."""
-        module = self.new_module(self.sensor, self.sizes)
+        return self._loaded(self.new_module(self.sensor, self.sizes))
+
+    def _loaded(self, module: nn.Module) -> nn.Module:
         module.load_state_dict({name: torch.tensor(values) for name, values in self.weights.items()})
         return module.eval().requires_grad_(False)
 
     def prepare(self, features: Features) -> Prepared:
-        return self.module(torch.tensor(self.model_input(features), dtype=torch.float32)[None])[0].flatten().numpy()
+        return self._embedded(self.model_input(features))
+
+    def _embedded(self, model_input: NDArray[np.float32]) -> NDArray[np.float32]:
+        return self.module(torch.tensor(model_input, dtype=torch.float32)[None])[0].flatten().numpy()
 
     def enrol(self, references: Sequence[Prepared], forgeries: Sequence[Prepared] = ()) -> Arrays:
         return {"embeddings": np.stack(references)}

@@ -1,7 +1,8 @@
 """The pen paper's verifier: a depthwise-separable network that puts each signature on a unit sphere."""
 
 from collections.abc import Mapping
-from typing import ClassVar
+from functools import cached_property
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 import torch
@@ -10,10 +11,21 @@ from torch import Tensor, nn
 from torch.nn.functional import conv2d, normalize, prelu
 
 from mmsign.formats.signature import Sensor
+from mmsign.models.verifier import Prepared
 from mmsign.models.verifiers.layers import dense
 from mmsign.models.verifiers.network import Batch, NetworkVerifier
-from mmsign.models.verifiers.paper_inputs import PEN_POINTS, PEN_VALUES, pen_sample
+from mmsign.models.verifiers.paper_inputs import (
+    FIRST_BEARING_M_PER_RAD,
+    PEN_POINTS,
+    PEN_VALUES,
+    pen_sample,
+    with_duration,
+)
+from mmsign.models.verifiers.revision import is_first_revision, mark_revision
 from mmsign.operators.features import Features
+
+if TYPE_CHECKING:
+    from mmsign.models.training.learner import Learner
 
 KERNELS = (9, 7, 7, 5, 5, 5, 5)
 CHANNEL_SHARES = (1 / 4, 3 / 8, 1 / 2, 3 / 4, 1, 1)
@@ -41,8 +53,18 @@ class SeparableLayer(nn.Module):
 
 
 class Embedding(nn.Sequential):
+    def __init__(self, inputs: int, channels: int, embedding: int) -> None:
+        outputs = [share * channels for share in CHANNEL_SHARES] + [embedding / POINTS_LEFT]
+        widths = [inputs, *(int(np.ceil(width)) for width in outputs)]
+        super().__init__(
+            *(
+                SeparableLayer(widths[number], widths[number + 1], kernel, is_last=number == len(KERNELS) - 1)
+                for number, kernel in enumerate(KERNELS)
+            )
+        )
+
     def forward(self, samples: Tensor) -> Tensor:
-        """[signature, 512, 9] to [signature, embedding] unit vectors."""
+        """[signature, 512, value] to [signature, embedding] unit vectors."""
         amplified = DETAIL_GAIN * (samples - samples.mean(dim=1, keepdim=True)) + samples
         # As a one-row image with channels last, which is the layout that fast depthwise kernels want.
         return normalize(super().forward(amplified[:, None].permute(0, 3, 1, 2)).flatten(1), dim=1)
@@ -69,19 +91,28 @@ class TripletVerifier(NetworkVerifier):
     replays_as_graph = True
 
     @classmethod
+    def learner(cls) -> "type[Learner]":
+        from mmsign.models.training.triplet_learner import TripletLearner
+
+        return TripletLearner
+
+    @classmethod
     def new_module(cls, sensor: Sensor, sizes: Mapping[str, int]) -> nn.Module:
-        outputs = [share * sizes["channels"] for share in CHANNEL_SHARES] + [sizes["embedding"] / POINTS_LEFT]
-        widths = [PEN_VALUES, *(int(np.ceil(width)) for width in outputs)]
-        return Embedding(
-            *(
-                SeparableLayer(widths[number], widths[number + 1], kernel, is_last=number == len(KERNELS) - 1)
-                for number, kernel in enumerate(KERNELS)
-            )
-        )
+        mark_revision(module := Embedding(PEN_VALUES + 1, **sizes))
+        return module
+
+    @cached_property
+    def module(self) -> nn.Module:
+        return self._loaded(Embedding(PEN_VALUES, **self.sizes)) if is_first_revision(self.weights) else super().module
 
     @staticmethod
     def model_input(features: Features) -> NDArray[np.float32]:
-        return pen_sample(features)
+        return with_duration(pen_sample(features), features)
+
+    def prepare(self, features: Features) -> Prepared:
+        if is_first_revision(self.weights):
+            return self._embedded(pen_sample(features, FIRST_BEARING_M_PER_RAD))
+        return super().prepare(features)
 
     @staticmethod
     def loss(module: nn.Module, batch: Batch) -> Tensor:

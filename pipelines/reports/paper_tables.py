@@ -1,32 +1,41 @@
-"""The radar paper's tables (sections 4.3 to 4.9), on real pen motion in the simulated scene."""
+"""The radar paper's tables (sections 4.3 to 4.9), on radar captures, or on pen motion in the simulated scene."""
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mmsign.formats.errors import InputError
 from mmsign.formats.files import write_file
+from mmsign.formats.radar.capture import CAPTURE_ENDINGS
 from mmsign.formats.radar.profile import RadarProfile
 from mmsign.formats.radar.settings import read_profile
-from mmsign.models.evaluation.summary import summarise
-from mmsign.models.evaluation.trials import Protocol
+from mmsign.formats.recording import sensor_of
+from mmsign.formats.signature import SIGNATURE_ENDING
+from mmsign.formats.stores.dataset import Entry, read_dataset
+from mmsign.formats.stores.records import SetAside, digest
+from mmsign.models.evaluation.summary import cells, summarise
+from mmsign.models.evaluation.trials import GENUINE, KINDS, Protocol
 from mmsign.models.model import Model
 from mmsign.models.training.settings import AUGMENTATIONS, Training
 from mmsign.operators.simulation.scene import Scene
 from mmsign.operators.simulation.signers import generated_set
-from mmsign.pipelines.evaluate import Candidate, evaluate, score_signers
+from mmsign.pipelines.evaluate import Candidate, Evaluation, Scored, evaluate, score_signers
+from mmsign.pipelines.features import build_features
+from mmsign.pipelines.ingest import ingest
+from mmsign.pipelines.reports.paper_markdown import SHOTS, Rows, markdown
 from mmsign.pipelines.runtime.cluster import ray_running
 from mmsign.pipelines.runtime.jobs import run_jobs
 from mmsign.pipelines.runtime.progress import ProgressCallback, silent
 from mmsign.pipelines.samples import Samples
 from mmsign.pipelines.simulate import Motion, Recorder, motions, simulate_features
 
-SHOTS = (1, 3, 5, 10)
-PUBLISHED = (0.8407, 0.8731, 0.9112, 0.9654)
-PAPER, DEFAULT = "MAML", "default method, genuine only"
+PAPER, DEFAULT, DEFAULT_WITH_FORGERIES = "MAML", "default method, genuine only", "default method, given forgeries"
+COMPARED = (PAPER, DEFAULT, DEFAULT_WITH_FORGERIES)
+"""These are also tried in other scenes, and against each kind of attack."""
 IMITATED_SEED = 700
 
 
@@ -45,7 +54,6 @@ BUDGETS = {
     "standard": Budget(1500, 5, 5, 8),
     "full": Budget(6000, 5, 10, 8),
 }
-Rows = dict[str, list[dict[str, Any]]]
 
 
 def paper_tables(
@@ -54,55 +62,118 @@ def paper_tables(
     budget_name: str,
     *,
     extra: str | Path | None = None,
+    config: Path | None = None,
     device: str = "auto",
     address: str | None = None,
     progress: ProgressCallback = silent,
 ) -> str:
-    """Writes tables.json and tables.md, and returns the latter. Simulated features are kept, so a rerun skips them."""
+    """Writes tables.json and tables.md, and returns the latter. Features are kept, so a rerun skips them.
+
+    `source` and `extra` are data sets of radar captures, or of pen motion, which is put through the simulated scene.
+    """
     if budget_name not in BUDGETS:
         raise InputError("bad_setting", f"the budget is one of {', '.join(BUDGETS)}, not {budget_name!r}")
-    budget, chosen = BUDGETS[budget_name], motions(source)
-    protocol = Protocol(SHOTS, budget.draws)
-
-    def simulated(name: str, some: Sequence[Motion], recorder: Recorder) -> Samples:
-        simulate_features(some, place := out / "features" / name, recorder, progress=progress)
-        return Samples(place)
-
+    budget, are_captures = BUDGETS[budget_name], _holds_captures(source)
+    protocol, candidates = Protocol(SHOTS, budget.draws), _candidates(budget.steps)
+    compared = [candidate for candidate in candidates if candidate.name in COMPARED]
+    stores = _Stores(out, config, device, progress)
     with ray_running(address):
-        samples = simulated("reference", chosen, Recorder())
-        more = simulated("extra", motions(extra), Recorder()) if extra else None
-        candidates = _candidates(budget.steps)
+        samples, set_aside = stores.of_dataset("reference", source)
         evaluation = evaluate(
             samples,
             candidates,
             protocol,
             most_folds=budget.folds,
-            extra=more,
+            extra=stores.of_dataset("extra", extra)[0] if extra else None,
             device=device,
             address=address,
             progress=progress,
         )
-        rows: Rows = {name: method["results"] for name, method in evaluation.figures["methods"].items()}
-        models = {name: evaluation.scored[name].model for name in (PAPER, DEFAULT)}
-        names = {evaluation.signers[index].name for index in evaluation.scored[PAPER].tested[: budget.scene_signers]}
-        few = [motion for motion in chosen if motion[0].claimed in names]
-        jobs = [("as trained", samples, samples, names)]
-        for number, (name, recorder) in enumerate(_conditions().items()):
-            other = simulated(f"condition-{number}", few, recorder)
-            # As in the paper, a changed scene meets references from the usual one, and a changed radar its own.
-            jobs.append((name, samples if recorder.scene != Scene() else other, other, names))
-        imitated = simulated(
-            "generated", motions(generated_set(2 * budget.scene_signers, 14, 10, 10, IMITATED_SEED)), Recorder()
-        )
-        jobs.append(("generated signers", imitated, imitated, {labels.claimed for labels in imitated.labels()}))
-        for found in run_jobs(partial(_under_condition, models, protocol), jobs, "scenes", progress):
+        rows: Rows = {
+            name: _with_even_odds(method["results"], evaluation.scored[name])
+            for name, method in evaluation.figures["methods"].items()
+        }
+        # Captures cannot be made again in another scene, and no simulated row may stand among theirs.
+        jobs = [] if are_captures else _simulated_jobs(motions(source), evaluation, stores, budget.scene_signers)
+        trained = [replace(candidate, source=evaluation.scored[candidate.name].model) for candidate in compared]
+        for found in run_jobs(partial(_under_condition, trained, protocol), jobs, "scenes", progress):
             rows |= found
-    about = {"source": Path(source).name, "budget": {"name": budget_name, **asdict(budget)}}
-    about["signers"] = evaluation.scored[PAPER].signers  # type: ignore[assignment]
+    about = {
+        "source": Path(source).name,
+        "budget": {"name": budget_name, **asdict(budget)},
+        "signers": evaluation.scored[PAPER].signers,
+        "captures": are_captures,
+        "simulated": evaluation.figures["simulated"],
+        "set_aside": len(set_aside),
+        "failures_to_acquire": evaluation.figures["failures_to_acquire"],
+    }
     write_file(out / "tables.json", json.dumps({"version": 1, **about, "rows": rows}, indent=1).encode())
-    text = _markdown(rows, [c.name for c in candidates], [job[0] for job in jobs[:-1]], about)
+    conditions = [job.condition for job in jobs[:-1]]
+    text = markdown(rows, about, [one.name for one in candidates], [one.name for one in compared], conditions)
     write_file(out / "tables.md", text.encode())
     return text
+
+
+@dataclass(frozen=True)
+class _Stores:
+    """Makes radar feature stores under the tables' folder."""
+
+    out: Path
+    config: Path | None
+    device: str
+    progress: ProgressCallback
+
+    def of_dataset(self, name: str, source: str | Path) -> tuple[Samples, list[SetAside]]:
+        # A store only grows, so another data set's signers would stay in it.
+        name = f"{name}-{digest(str(Path(source).resolve()))}"
+        place = self.out / "features" / name
+        if _holds_captures(source):
+            outcome = ingest(
+                source, archive := self.out / "archives" / name, config=self.config, progress=self.progress
+            )
+            outcome.add(build_features(archive, place, device=self.device, progress=self.progress))
+        else:
+            outcome = simulate_features(motions(source), place, Recorder(), progress=self.progress)
+        if outcome.set_aside and not (outcome.done or outcome.already):
+            fault = outcome.set_aside[0]
+            raise InputError(fault.code, f"nothing in {source} can be read, such as {fault.name}: {fault.reason}")
+        return Samples(place, "radar"), outcome.set_aside
+
+    def simulated(self, name: str, chosen: Sequence[Motion], recorder: Recorder) -> Samples:
+        simulate_features(chosen, place := self.out / "features" / name, recorder, progress=self.progress)
+        return Samples(place)
+
+
+class _Job(NamedTuple):
+    condition: str
+    enrolled: Samples
+    asked: Samples
+    signers: set[str]
+
+
+def _holds_captures(source: str | Path) -> bool:
+    return any(map(_is_capture, read_dataset(source)))
+
+
+def _is_capture(entry: Entry) -> bool:
+    """Raw, or gated as a station keeps it."""
+    if (ending := entry.path.suffix.lower()) == SIGNATURE_ENDING:
+        with suppress(InputError):  # It is set aside later, with its cause.
+            return sensor_of(entry.read()) == "radar"
+    return ending in CAPTURE_ENDINGS
+
+
+def _simulated_jobs(chosen: Sequence[Motion], evaluation: Evaluation, stores: _Stores, signers: int) -> list[_Job]:
+    """Some unseen signers under each condition; and last, generated ones, who also have imitative forgers."""
+    names = {evaluation.signers[index].name for index in evaluation.scored[PAPER].tested[:signers]}
+    few, usual = [motion for motion in chosen if motion[0].claimed in names], evaluation.samples
+    jobs = [_Job("as trained", usual, usual, names)]
+    for number, (name, recorder) in enumerate(_conditions().items()):
+        other = stores.simulated(f"condition-{number}", few, recorder)
+        # As in the paper, a changed scene meets references from the usual one, and a changed radar its own.
+        jobs.append(_Job(name, usual if recorder.scene != Scene() else other, other, names))
+    imitated = stores.simulated("generated", motions(generated_set(2 * signers, 14, 10, 10, IMITATED_SEED)), Recorder())
+    return [*jobs, _Job("generated signers", imitated, imitated, {labels.claimed for labels in imitated.labels()})]
 
 
 def _candidates(steps: int) -> list[Candidate]:
@@ -115,12 +186,16 @@ def _candidates(steps: int) -> list[Candidate]:
         "MAML, random tasks": replace(paper, random_tasks=True),
         "MAML, no augmentation": replace(paper, augmentations=()),
     } | {f"MAML, {kind} augmentation only": replace(paper, augmentations=(kind,)) for kind in AUGMENTATIONS}
-    return [
+    default = Training(steps=min(steps, Training().total_steps))
+    candidates = [
         *(Candidate(name, training, with_forgeries=True) for name, training in changed.items()),
         Candidate("MAML, genuine only", paper),
         Candidate("plain DTW, genuine only", Training("dtw")),
-        Candidate(DEFAULT, Training(steps=min(steps, Training().total_steps))),
+        Candidate(DEFAULT, default),
     ]
+    if default.verifier_class.learns_from_forgeries:
+        candidates.append(Candidate(DEFAULT_WITH_FORGERIES, default, with_forgeries=True))
+    return candidates
 
 
 def _conditions() -> dict[str, Recorder]:
@@ -147,60 +222,28 @@ def _conditions() -> dict[str, Recorder]:
     return recorders | {name: Recorder(scene=scene, seed=1) for name, scene in scenes.items()}
 
 
-def _under_condition(models: dict[str, Model], protocol: Protocol, job: tuple[str, Samples, Samples, set[str]]) -> Rows:
-    condition, enrolled, asked, names = job
-    signers, questioned, rows = enrolled.signers(names), asked.signers(names), {}
-    for name, model in models.items():
-        own = replace(protocol, with_forgeries=name == PAPER)
-        scored = score_signers(model, signers, list(range(len(signers))), own, questioned)
-        lost = {"failures_to_acquire": sum(signer.unusable for signer in questioned)}
-        rows[f"{name}: {condition}"] = [row | lost for row in summarise(scored.trials, scored.accepted, len(signers))]
+def _under_condition(trained: Sequence[Candidate], protocol: Protocol, job: _Job) -> Rows:
+    signers, questioned, rows = job.enrolled.signers(job.signers), job.asked.signers(job.signers), {}
+    lost = {"failures_to_acquire": sum(signer.unusable for signer in questioned)}
+    for candidate in trained:
+        assert isinstance(candidate.source, Model)
+        own = replace(protocol, with_forgeries=candidate.with_forgeries)
+        scored = score_signers(candidate.source, signers, list(range(len(signers))), own, questioned)
+        found = _with_even_odds(summarise(scored.trials, scored.accepted, len(signers)), scored)
+        rows[f"{candidate.name}: {job.condition}"] = [row | lost for row in found]
     return rows
 
 
-def _markdown(rows: Rows, methods: list[str], conditions: list[str], about: dict[str, Any]) -> str:
-    def cells(name: str, figure: str, forgery: str = "skilled") -> list[str]:
-        """One for each number of references."""
-        drawn = [row for row in rows[name] if (row["chosen"], row["forgery"]) == ("random", forgery)]
-        found = {row["references"]: f"{100 * row[figure]:.1f}" for row in drawn}
-        return [found.get(count, "-") for count in SHOTS]
-
-    def columns(figure: str) -> list[str]:
-        return [f"{figure}, {SHOTS[0]}", *map(str, SHOTS[1:])]
-
-    def table(heading: str, header: list[str], lines: list[list[str]]) -> str:
-        body = "".join(f"| {' | '.join(line)} |\n" for line in lines)
-        return f"### {heading}\n\n| {' | '.join(header)} |\n|{'---|' * len(header)}\n{body}\n"
-
-    by_method = [[name, *cells(name, "eer"), *cells(name, "accuracy_at_even_odds")] for name in methods]
-    published = [f"{100 * accuracy:.2f}" for accuracy in PUBLISHED]
-    by_method.append(["the paper's own figures, from other data", *[""] * len(SHOTS), *published])
-    by_condition = []
-    for name in conditions:
-        lost = next(iter(rows[f"{PAPER}: {name}"]), {}).get("failures_to_acquire", "all")
-        by_condition.append([name, *cells(f"{PAPER}: {name}", "eer"), *cells(f"{DEFAULT}: {name}", "eer"), str(lost)])
-    forged = [(PAPER, "random"), (PAPER, "skilled"), (DEFAULT, "random"), (DEFAULT, "skilled")]
-    forged += [(f"{name}: generated signers", kind) for name in (PAPER, DEFAULT) for kind in ("skilled", "imitative")]
-    by_forgery = [
-        [name, kind, *cells(name, "false_accepts", kind), *cells(name, "false_rejects", kind)] for name, kind in forged
-    ]
-    return (
-        f"Simulated radar on the motion of {about['source']}, {about['signers']} unseen signers, "
-        f"budget `{about['budget']['name']}`. "
-        "Cells are percent, against skilled forgeries unless they say otherwise. A column's number is that of the "
-        "randomly drawn references. MAML is given as many forgeries as references. "
-        "Accuracy is at even odds, calibrated on other signers.\n\n"
-        + table(
-            "Methods, augmentation and task generation", ["method", *columns("EER"), *columns("accuracy")], by_method
-        )
-        + table(
-            f"Radar settings and scenes ({about['budget']['scene_signers']} signers)",
-            ["condition", *columns("MAML's EER"), *columns("default's EER"), "not acquired"],
-            by_condition,
-        )
-        + table(
-            "False accepts by kind of forgery",
-            ["method", "forgery", *columns("false accepts"), *columns("false rejects")],
-            by_forgery,
-        )
-    )
+def _with_even_odds(rows: Sequence[dict[str, Any]], scored: Scored) -> list[dict[str, Any]]:
+    """Adds both errors at the paper's operating point, where a signature goes to its likelier class."""
+    by_cell = {(count, choice): scored.trials[mask] for count, choice, mask in cells(scored.trials)}
+    found = []
+    for row in rows:
+        trials = by_cell[row["references"], row["chosen"]]
+        passed, kinds = trials["score"] >= 0, trials["kind"]
+        errors = {
+            "false_accepts_at_even_odds": float(passed[kinds == KINDS.index(row["forgery"])].mean()),
+            "false_rejects_at_even_odds": float(1 - passed[kinds == GENUINE].mean()),
+        }
+        found.append(row | errors)
+    return found

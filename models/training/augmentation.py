@@ -36,6 +36,17 @@ def draw_choices(random: np.random.Generator, shape: tuple[int, ...], kinds: Col
     )
 
 
+def as_another_signer(canvases: NDArray, random: np.random.Generator, kinds: Collection[str]) -> NDArray:
+    """A task's canvases, all of them maybe backwards or upside down. A few signers are then four times as many."""
+    is_backwards, is_upside_down = (random.random() < 0.5 and kind in kinds for kind in ("time", "velocity"))
+    maps, log_durations = canvases[..., :-1], canvases[..., -1:]
+    if is_backwards:
+        maps = np.flip(maps, axis=-2)
+    if is_upside_down:
+        maps = np.flip(maps, axis=-1)
+    return np.concatenate([maps, log_durations], axis=-1)
+
+
 def augment(canvases: Tensor, choices: Tensor) -> Tensor:
     """Each `map_canvas` under its `draw_choices`."""
     maps, log_durations = canvases[..., :-1], canvases[..., -1:]

@@ -11,7 +11,7 @@ from torch.func import grad, vmap
 
 from mmsign.formats.signature import Sensor
 from mmsign.models.evaluation.trials import Signer
-from mmsign.models.training.augmentation import augment, draw_choices
+from mmsign.models.training.augmentation import as_another_signer, augment, draw_choices
 from mmsign.models.training.cuda_graph import Replayed
 from mmsign.models.training.learner import Learner
 from mmsign.models.training.pretraining import Pretraining
@@ -26,8 +26,10 @@ from mmsign.operators.simulation.devices import cohort
 
 COHORT_SIZE = 32
 STRANGERS = 3
-"""In each support set, of the cohort, and in each query set, of the other signers."""
+"""Further slots: in each support set for the cohort, and in each query set for the other signers."""
 STRANGERS_QUERY_WEIGHT = 0.25
+GENUINE_ONLY_SHARE = 0.5
+"""Of the tasks enrol with no forgeries, as most signers do."""
 SUPPORT, QUERY = range(2)
 
 
@@ -54,13 +56,15 @@ def cohort_canvases(sensor: Sensor) -> NDArray[np.float32]:
 class MamlLearner(Learner):
     def __post_init__(self) -> None:
         check_trainable(self.start)
-        super().__post_init__()
         self._cohort = cohort_canvases(self.sensor)
+        super().__post_init__()
         self._pretraining = Pretraining(self, genuine=6, forged=4)
         self._replayed = Replayed(self._meta_gradient, self.device)
 
     def new_module(self) -> nn.Module:
-        return Transformer(**self.sizes)
+        module = Transformer(**self.sizes)
+        module.usual_row.data = torch.from_numpy(self._cohort[..., :-1].mean(axis=(0, 1)))
+        return module
 
     def model_input(self, features: Features) -> NDArray[np.float32]:
         return map_canvas(features)
@@ -84,17 +88,25 @@ class MamlLearner(Learner):
         canvases = np.array([[[inputs[row] for row in part] for part in task] for task in rows])
         # To one classifier for all signers, a stranger's signature is a genuine one.
         if training.variant != "transfer":
-            strangers = []
-            for reference in rows[:, SUPPORT, 0]:
+            canvases = np.pad(canvases, [(0, 0), (0, 0), (0, STRANGERS), (0, 0), (0, 0)])
+            signed_weights = np.pad(signed_weights, [(0, 0), (0, 0), (0, STRANGERS)])
+            for own, weights, reference in zip(canvases, signed_weights, rows[:, SUPPORT, 0]):
                 others = np.resize(index.strangers(index.owner(reference), STRANGERS, random), STRANGERS)
-                strangers.append(
-                    [random.choice(self._cohort, STRANGERS, replace=False), [inputs[row] for row in others.tolist()]]
-                )
-            canvases, signed_weights = (
-                np.concatenate([canvases, np.array(strangers)], axis=2),
-                _with_strangers(signed_weights),
-            )
+                own[QUERY, -STRANGERS:] = [inputs[row] for row in others.tolist()]
+                weights[QUERY, SLOTS:] *= 1 - STRANGERS_QUERY_WEIGHT / 0.5
+                weights[QUERY, -STRANGERS:] = -STRANGERS_QUERY_WEIGHT / STRANGERS
+                self._as_enrolment(own[SUPPORT], weights[SUPPORT], random)
+        for own in canvases:
+            own[:] = as_another_signer(own, random, training.augmentations)
         return canvases, signed_weights, draw_choices(random, signed_weights.shape, training.augmentations)
+
+    def _as_enrolment(self, canvases: NDArray, signed_weights: NDArray, random: np.random.Generator) -> None:
+        """Changes a support set in place: it may lose its forgeries, and the cohort takes every slot after them."""
+        shots = int(np.count_nonzero(signed_weights[:SLOTS]))
+        forgeries = 0 if random.random() < GENUINE_ONLY_SHARE else shots
+        strangers = SLOTS - forgeries + STRANGERS
+        canvases[-strangers:] = random.choice(self._cohort, strangers, replace=False)
+        signed_weights[np.r_[:shots, SLOTS : len(canvases)]] = ADAPTATION.signed_weights(shots, forgeries, strangers)
 
     def _meta_gradient(
         self, canvases: Tensor, signed_weights: Tensor, choices: Tensor
@@ -102,11 +114,3 @@ class MamlLearner(Learner):
         each_task = vmap(partial(task_loss, self.module, variant=self.training.variant))
         losses = each_task(augment(canvases, choices), signed_weights)
         return self.differentiated(losses.sum() / self.training.tasks)
-
-
-def _with_strangers(signed_weights: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Shares the forgeries' half of the loss with the strangers. In the support set, it does so as enrolment does."""
-    genuine, forged = np.split(signed_weights, [SLOTS], axis=-1)
-    strangers_weight = np.array([[0.5 - ADAPTATION.forgeries_weight], [STRANGERS_QUERY_WEIGHT]])
-    strangers = np.broadcast_to(-strangers_weight / STRANGERS, (len(genuine), 2, STRANGERS))
-    return np.concatenate([genuine, forged * (1 - 2 * strangers_weight), strangers], axis=-1, dtype=np.float32)

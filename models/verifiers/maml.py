@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 Parameters = dict[str, Tensor]
 COHORT = "cohort"
 """Generated strangers' canvases, which every signer is adapted against."""
+SMALLEST_GAP = 1.0
+"""In log odds, between references and cohort. An adaptation that failed then accepts nobody."""
 _CALLING = threading.Lock()
 
 
@@ -108,8 +110,21 @@ class MamlVerifier(Verifier):
             name: torch.tensor(values) for name, values in self.weights.items() if name not in (COHORT, REVISION_KEY)
         }
         *_, adapted = inner_loop(start, gradient, adaptation)
-        return {name: values.numpy() for name, values in adapted.items()}
+        template = {name: values.numpy() for name, values in adapted.items()}
+        if adaptation is FIRST_ADAPTATION:
+            return template
+        own = logits(self._module, adapted, canvases).numpy()
+        return _normalised(template, own[: len(references)].mean(), own[-len(cohort) :].mean())
 
     def score(self, template: Arrays, questioned: Sequence[NDArray]) -> NDArray[np.float64]:
         adapted = {name: torch.tensor(values) for name, values in template.items()}
         return logits(self._module, adapted, torch.tensor(np.stack(questioned))).double().numpy()
+
+
+def _normalised(template: Arrays, references_score: float, cohort_score: float) -> Arrays:
+    """Rescales the last layer so that the cohort scores zero and the references one.
+
+    A distinctive signature's forgeries score high with it, so one threshold on the log odds suits few signers.
+    """
+    gap = max(references_score - cohort_score, SMALLEST_GAP)
+    return template | {"head": template["head"] / gap, "head_bias": (template["head_bias"] - cohort_score) / gap}

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from mmsign.operators.features import Features
 from mmsign.operators.pen.track import PEN_TRACK
 from mmsign.operators.radar.doppler import MAP_RATE_HZ, MAP_VELOCITIES_M_PER_S
-from mmsign.operators.series import TRACK_RATE_HZ, stretch
+from mmsign.operators.series import TRACK_RATE_HZ, smooth, stretch
 
 CANVAS_ROWS, PADDED_ROWS = 32, 80
 WRITING_VELOCITIES = np.abs(MAP_VELOCITIES_M_PER_S) < 0.33
@@ -14,6 +14,8 @@ CANVAS_COLUMNS = int(WRITING_VELOCITIES.sum())
 PEN_POINTS, PEN_VALUES = 512, 9
 PAUSE_SHARE = 0.1
 """Of the mean row's strength. A weaker row is a pause, whose noise must not be amplified."""
+VELOCITY_SMOOTHING_COLUMNS = 1.0
+"""Which velocities a hand's echoes show is partly chance."""
 USUAL_DURATION_S = 3.0
 FULL_SCALES = {"ax": 2.0, "gx": 2000.0}
 """The paper's pen reads up to 2 g and 2,000 degrees a second."""
@@ -29,6 +31,7 @@ def map_canvas(features: Features) -> NDArray[np.float32]:
     """
     rows = _writing_map(features)
     rows = np.maximum(rows - np.median(rows), 0)  # Most cells hold only noise.
+    rows = smooth(rows.T, VELOCITY_SMOOTHING_COLUMNS).T
     strengths = rows.sum(axis=1, keepdims=True)
     canvas = stretch(rows / (strengths + PAUSE_SHARE * strengths.mean() + 1e-30), CANVAS_ROWS)
     return with_duration(canvas / (np.sqrt(np.square(canvas).mean()) + 1e-30), features)

@@ -66,11 +66,13 @@ class Transformer(Encoder):
     def __init__(self, width: int, heads: int, layers: int) -> None:
         super().__init__(CANVAS_ROWS, PATCHES, width, heads, layers)
         self.duration = nn.Parameter(dense(DURATION_BINS, width))
+        # What all signatures share would otherwise take up most of a gradient step.
+        self.usual_row = nn.Parameter(torch.zeros(CANVAS_COLUMNS))
         mark_revision(self)
 
     def forward(self, canvases: Tensor) -> Tensor:
         """From each `map_canvas`. The classification token starts out as the signature's duration."""
-        maps, log_durations = canvases[..., :-1], canvases[:, :1, -1:]
+        maps, log_durations = canvases[..., :-1] - self.usual_row, canvases[:, :1, -1:]
         bins = torch.arange(DURATION_BINS, device=canvases.device) - (DURATION_BINS - 1) / 2
         nearness = DURATION_GAIN * torch.exp(-0.5 * (log_durations / DURATION_BIN - bins).square())
         return self.log_odds(torch.cat([nearness @ self.duration, self.patch_tokens(maps)], dim=1))

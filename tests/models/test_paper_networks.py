@@ -11,9 +11,8 @@ from support import pen, pen_signers, radar, refused
 from mmsign.models.evaluation.trials import GENUINE, RANDOM, SKILLED, Protocol, run_trials
 from mmsign.models.training import pen_augmentation, pretraining
 from mmsign.models.training.loop import TrainingLoop
-from mmsign.models.training.maml_learner import STRANGERS, SUPPORT
+from mmsign.models.training.maml_learner import SUPPORT
 from mmsign.models.training.settings import Training
-from mmsign.models.training.tasks import SLOTS
 from mmsign.models.verifiers.maml import ADAPTATION, COHORT
 from mmsign.models.verifiers.paper_inputs import PEN_POINTS, map_canvas
 from mmsign.models.verifiers.revision import REVISION, REVISION_KEY
@@ -51,21 +50,35 @@ def test_training_cuts_the_errors_on_unseen_signers(method, steps):
         assert skilled < 0.9 * untrained[0] and strangers < 0.08
 
 
-def test_given_forgeries_maml_still_adapts_against_strangers():
+def test_given_forgeries_maml_still_adapts_against_strangers_and_scales_its_scores_by_them():
     verifier = verifier_of(learner("maml", 1))
     own, forged = (
         [verifier.prepare(derive(pen(n, 0, label))[1]) for n in range(3)] for label in ("genuine", "skilled")
     )
     cohort = verifier.weights[COHORT]
-    fewer = verifier.with_weights(verifier.weights | {COHORT: cohort[:2]})
-    shown, unshown = (one.score(one.enrol(own, forged), cohort[2:]).mean() for one in (verifier, fewer))
-    assert shown < unshown
+    fewer = verifier.with_weights(verifier.weights | {COHORT: cohort[::-1][:2]})
+    assert not np.allclose(*(one.enrol(own, forged)["head"] for one in (verifier, fewer)), rtol=0.1)
+    template = verifier.enrol(own, forged)
+    assert verifier.score(template, cohort).mean() == pytest.approx(0, abs=1e-4)
+    assert verifier.score(template, own).mean() == pytest.approx(1, abs=1e-4)
+
+
+def test_a_signer_whom_maml_cannot_tell_from_strangers_scores_as_one():
+    verifier = verifier_of(learner("maml", 1))
+    cohort = verifier.weights[COHORT]
+    assert np.abs(verifier.score(verifier.enrol(cohort), cohort)).max() < 0.01
 
 
 def test_a_tasks_support_set_is_weighted_as_an_enrolment_is():
-    for weights in learner("maml", 1, tasks=12).draw(0)[1][:, SUPPORT]:
-        shots = np.count_nonzero(weights[:SLOTS])
-        assert weights[weights != 0] == pytest.approx(ADAPTATION.signed_weights(shots, shots, STRANGERS))
+    one, shown = learner("maml", 1, tasks=12, augmentations=()), set()
+    cohort = {canvas.tobytes() for canvas in verifier_of(one).weights[COHORT]}
+    for canvases, weights in zip(*(part[:, SUPPORT] for part in one.draw(0)[:2])):
+        shots, strangers = np.sum(weights > 0), sum(canvas.tobytes() in cohort for canvas in canvases)
+        shown.add(forgeries := np.sum(weights < 0) - strangers)
+        assert strangers and weights[weights != 0] == pytest.approx(
+            ADAPTATION.signed_weights(shots, forgeries, strangers)
+        )
+    assert 0 in shown and len(shown) > 1
 
 
 @pytest.mark.parametrize("model_input", [map_canvas, TripletVerifier.model_input])

@@ -31,7 +31,7 @@ def map_canvas(features: Features) -> NDArray[np.float32]:
     """
     rows = _writing_map(features)
     rows = np.maximum(rows - np.median(rows), 0)  # Most cells hold only noise.
-    rows = smooth(rows.T, VELOCITY_SMOOTHING_COLUMNS).T
+    rows = smooth(rows.T, VELOCITY_SMOOTHING_COLUMNS).T.astype(np.float32)
     strengths = rows.sum(axis=1, keepdims=True)
     canvas = stretch(rows / (strengths + PAUSE_SHARE * strengths.mean() + 1e-30), CANVAS_ROWS)
     return with_duration(canvas / (np.sqrt(np.square(canvas).mean()) + 1e-30), features)

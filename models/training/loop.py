@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from mmsign.formats.errors import InputError
+from mmsign.models.evaluation.synthetic import fair_trials, forged
 from mmsign.models.evaluation.trials import IMITATIVE, RANDOM, SKILLED, Protocol, Signer, ranked, run_trials
 from mmsign.models.training.learner import Learner
 from mmsign.models.training.plan import CurvePoint, TrainingPlan
@@ -41,9 +42,12 @@ class TrainingLoop:
         all_reduce: AllReduce = lambda _: None,
         before_step: Callable[[int], None] = lambda _: None,
     ) -> None:
-        """Only one of the workers needs the `validation` signers."""
+        """Only one of the workers needs the `validation` signers. Those with no forgeries get synthetic ones."""
         self.learner, self._group_count = learner, group_count
-        self._validation = sorted(validation, key=lambda signer: signer.name)
+        self._validation = [
+            signer if signer.samples[SKILLED] or signer.samples[IMITATIVE] else forged(signer)
+            for signer in sorted(validation, key=lambda signer: signer.name)
+        ]
         self._all_reduce, self._parameters = all_reduce, list(learner.parameters.values())
         self._before_step, training = before_step, learner.training
         usual_rate = training.verifier_class.learning_rate * (FINE_TUNING_SHARE if learner.start else 1)
@@ -99,12 +103,12 @@ class TrainingLoop:
         learner = self.learner
         verifier = learner.training.verifier_class(learner.sensor, learner.arrays(), learner.sizes)
         verifier = verifier.with_weights(learner.completed(verifier, learner.start, []))
-        protocols = [VALIDATION]
+        signers, protocols = self._validation, [VALIDATION]
         if verifier.learns_from_forgeries:
             protocols.append(replace(VALIDATION, draws=0, with_forgeries=True))
         found = [
             ranked(own, SKILLED, IMITATIVE) or ranked(own, RANDOM)
-            for trials in (run_trials(verifier, self._validation, protocol) for protocol in protocols)
+            for trials in (fair_trials(run_trials(verifier, signers, protocol), signers) for protocol in protocols)
             for own in (trials[trials["references"] == count] for count in VALIDATION.references)
         ]
         errors = [one[0].curve().equal_error_rate for one in found if one]

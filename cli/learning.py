@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 Steps = Annotated[int | None, Option(help="Each method has its own default.")]
+Workers = Annotated[int, Option(min=1, help="Up to 8 share each step. Their number does not change the model.")]
 
 
 @app.command()
@@ -41,9 +42,13 @@ def train(
     ] = False,
     tasks: Annotated[int, Option(help="Of meta-learning: tasks a step from each of 8 groups of signers.")] = 2,
     false_accept_rate: Rate = None,
+    hold_out: Annotated[
+        float,
+        Option(metavar="SHARE", help="A share or a count of signers to leave out, and compare old and new on."),
+    ] = 0,
     seed: int = 0,
     sensor: WhichSensor = None,
-    workers: Annotated[int, Option(min=1)] = 1,
+    workers: Workers = 1,
     storage: Annotated[
         str | None, Option(help="For checkpoints, where every node can reach. Default: beside MODEL.")
     ] = None,
@@ -72,6 +77,7 @@ def train(
         tasks=tasks,
         learning_rate=learning_rate,
         sizes=tuple(map(_size, size or ())),
+        hold_out=hold_out,
     )
     logs = model.with_name(f"{model.stem}-logs")
     samples, before = Samples(features, sensor), load_model(start) if start else None
@@ -93,6 +99,7 @@ def train(
         plot_curve(picture := model.with_name(f"{model.stem}-curves.png"), curve)
         print(f"curves: {picture}, and for TensorBoard: {logs}")
     print_calibration(trained)
+    print_comparison(trained)
 
 
 def _size(given: str) -> tuple[str, int]:
@@ -148,15 +155,63 @@ def adapt(
     tenant: Tenant = "default",
     sensor: Annotated[Literal["pen", "radar"], Option()] = "pen",
     steps: Steps = None,
+    out: Annotated[Path | None, Option(dir_okay=False, help="Write the model here, and publish nothing.")] = None,
+    workers: Workers = 1,
+    storage: Annotated[
+        str | None, Option(help="For encrypted shards, where every node can reach. Default: the store's home.")
+    ] = None,
+    device: Device = "auto",
+    address: Address = None,
     method: OwnMethods = None,
 ) -> None:
-    """Adapt a tenant's model to its enrolled signers, and publish it."""
+    """Train a tenant's model on its enrolled signers. Publish it if held-out ones show it no worse and no looser."""
+    from mmsign.formats.files import make_folder
     from mmsign.serving.service.adaptation import adapt_tenant
 
+    opened, caller = open_store(tenant)
+    if out:
+        make_folder(out.parent)
     with progress_bars() as progress:
-        model = adapt_tenant(*open_store(tenant), sensor, steps, progress)
-    print_calibration(model)
-    print(f"published to {tenant}; `mmsign models rollback {sensor} --tenant {tenant}` undoes it")
+        model, objections, is_new = adapt_tenant(
+            opened,
+            caller,
+            sensor,
+            steps,
+            progress,
+            publish=not out,
+            workers=workers,
+            device=device,
+            address=address,
+            storage=storage,
+        )
+    if is_new:
+        print_calibration(model)
+        print_comparison(model)
+    if objections:
+        print(f"{tenant} should keep its model:" if out else f"not published, and {tenant} keeps its model:")
+        print("\n".join(f"- {objection}" for objection in objections))
+    if out:
+        model.save(out)
+        print(f"wrote {'the adapted' if is_new else 'the served'} model to {out}, and published nothing")
+    elif not objections:
+        print(f"published to {tenant}; `mmsign models rollback {sensor} --tenant {tenant}` undoes it")
+
+
+def print_comparison(model: "Model") -> None:
+    if not (found := model.training.get("held_out")):
+        return
+    print(f"on {found['signers']} held-out signers, {found['old']} -> {model.version}")
+    rates = ("equal_error_rate", "false_accepts", "false_rejects")
+    rows = [
+        (
+            f"{row['references']}, and forgeries" if row["with_forgeries"] else row["references"],
+            row["forgeries"],
+            f"{row['forgery_trials']:,}",
+            *(f"{row['old'][rate]:.1%} -> {row['new'][rate]:.1%}" for rate in rates),
+        )
+        for row in found["rows"]
+    ]
+    print_table(("references", "forgeries", "tried", "equal error rate", "false accepts", "false rejects"), rows)
 
 
 def print_calibration(model: "Model") -> None:

@@ -72,7 +72,7 @@ class ShardFiles:
         from pyarrow.fs import FileSelector
 
         found = []
-        for piece in self.system.get_file_info(FileSelector(f"{self.root}/{shard}")):
+        for piece in self.system.get_file_info(FileSelector(f"{self.root}/{shard}", allow_not_found=True)):
             with self.system.open_input_stream(piece.path) as file:
                 found.append(file.read())
         return found

@@ -12,8 +12,10 @@ from typing import Any
 from mmsign.formats.errors import MmsignError, Unavailable
 from mmsign.formats.files import make_folder
 from mmsign.formats.stores.records import digest
-from mmsign.models.model import Model
-from mmsign.models.training.plan import CurvePoint, ReadSigners, TrainingPlan
+from mmsign.models.evaluation.comparison import compared, with_comparison
+from mmsign.models.evaluation.spreading import Runner
+from mmsign.models.model import Model, installed_model
+from mmsign.models.training.plan import CurvePoint, TrainingPlan
 from mmsign.models.training.settings import Training
 from mmsign.models.training.shards import GROUPS
 from mmsign.models.verifier import Arrays
@@ -54,10 +56,14 @@ class Run:
     """Of the run's folder there. A run that finds checkpoints in it resumes."""
     workers: int = 1
     device: str = "auto"
-    address: str | None = None
     logs: Path | None = None
     seals_checkpoints: bool = False
     """Under the run's key. It then outlives a lost worker, but not its own end."""
+
+    def remove_folder(self) -> None:
+        system, root = arrow_location(self.storage)
+        with suppress(OSError):
+            system.delete_dir(f"{root}/{self.name}")
 
 
 def train(
@@ -75,6 +81,7 @@ def train(
     """A trained and calibrated model. TensorBoard's `logs` are written on this machine.
 
     Checkpoints go under `storage`, which every node must reach. The same call again resumes from them.
+    With `training.hold_out`, the model's `training["held_out"]` has its error rates beside the earlier model's.
     """
     plan = TrainingPlan.make(samples.usable_labels(), samples.sensor, training, start)
     plan = replace(plan, recipe=samples.as_gated_here(plan.recipe))
@@ -84,32 +91,36 @@ def train(
         jobs = list(enumerate(batched(parts, lambda name: len(samples.parts[name].ids) / ROWS_A_JOB)))
         run_jobs(partial(_write_piece, samples, plan.recipe, files, shard_of), jobs, "sharding", progress)
 
-    run = Run(storage, run_name(plan, samples), workers, device, address, logs)
-    return carry_out(plan, write_shards, partial(samples.signers, recipe=plan.recipe), run, progress)
-
-
-def carry_out(
-    plan: TrainingPlan, write_shards: WriteShards, read: ReadSigners, run: Run, progress: ProgressCallback = silent
-) -> Model:
-    """Takes a plan's steps and calibrates the result. No signature reaches Ray or the storage unencrypted."""
-    weights: Arrays = plan.start_weights
-    curve: list[CurvePoint] = []
+    run, runner = Run(storage, run_name(plan, samples), workers, device, logs), sealed_runner(progress)
     steps = plan.training.total_steps
-    with ray_running(run.address) if steps else ray_for(len(plan.split.training), run.address):
-        if steps:
-            if "://" not in str(run.storage):
-                make_folder(Path(run.storage, run.name))
-            gpu = use_gpus(run.device, why_no_training_gpu)
-            system, root = arrow_location(run.storage)
-            with shard_files(system, f"{root}/{run.name}/shards") as files:
-                write_shards(files, _shard_of(plan))
-                with training_log(steps, progress, run.logs and run.logs / run.name[:12]) as log:
-                    weights, curve = _fit(plan, files, log, run, gpu)
-        model = plan.model(weights, curve, read, sealed_runner(progress))
-    if steps:
-        with suppress(OSError):
-            system.delete_dir(f"{root}/{run.name}")
+    with ray_running(address) if steps else ray_for(len(plan.split.used), address):
+        weights, curve = take_steps(plan, write_shards, run, progress) if steps else (plan.start_weights, [])
+        model = plan.model(weights, curve, partial(samples.signers, recipe=plan.recipe), runner)
+        if plan.split.held_out:
+            model = _compared(model, plan, samples, runner)
+    run.remove_folder()
     return model
+
+
+def take_steps(
+    plan: TrainingPlan, write_shards: WriteShards, run: Run, progress: ProgressCallback = silent
+) -> tuple[Arrays, list[CurvePoint]]:
+    """The best weights and the curve, on a running Ray. No signature reaches it or the storage unencrypted."""
+    if "://" not in str(run.storage):
+        make_folder(Path(run.storage, run.name))
+    gpu, (system, root) = use_gpus(run.device, why_no_training_gpu), arrow_location(run.storage)
+    with shard_files(system, f"{root}/{run.name}/shards") as files:
+        write_shards(files, _shard_of(plan))
+        with training_log(plan.training.total_steps, progress, run.logs and run.logs / run.name[:12]) as log:
+            return _fit(plan, files, log, run, gpu)
+
+
+def _compared(model: Model, plan: TrainingPlan, samples: Samples, runner: Runner) -> Model:
+    """With the model that it went on from or, if there is none, the one that is served by default."""
+    old = plan.start or installed_model(plan.sensor)
+    names = [name for name in plan.split.held_out if not old.has_seen(name)]
+    rows = compared(old, samples.signers(names, old.recipe), model, samples.signers(names, model.recipe), runner)
+    return with_comparison(model, old, len(names), rows)
 
 
 def run_name(plan: TrainingPlan, samples: Samples) -> str:

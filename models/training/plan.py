@@ -9,7 +9,7 @@ import numpy as np
 from mmsign.formats.errors import InputError
 from mmsign.formats.signature import Sensor
 from mmsign.formats.stores.dataset import Labels
-from mmsign.models.evaluation.calibration import rate_is_measurable
+from mmsign.models.evaluation.calibration import Calibration, rate_is_measurable
 from mmsign.models.evaluation.spreading import Runner, in_process
 from mmsign.models.evaluation.thresholds import calibrations, chosen_rate
 from mmsign.models.evaluation.trials import Signer
@@ -68,7 +68,7 @@ class TrainingPlan:
         split = split_signers(labels, training.seed, training.hold_out, start.has_seen if start else lambda _: False)
         if not start:
             return TrainingPlan(training, sensor, split, None, Recipe(operators=method.operators))
-        if not split.has_forgeries and (learner_class := method.learner()) and learner_class.needs_forgeries:
+        if not split.has_forgeries and training.needs_forgeries:
             training = replace(training, steps=0)
         # Trained weights hold only for the features that they were trained on.
         return TrainingPlan(
@@ -97,21 +97,23 @@ class TrainingPlan:
 
     def model(self, weights: Arrays, curve: Sequence[CurvePoint], read: ReadSigners, run: Runner = in_process) -> Model:
         """Completes and calibrates the trained weights."""
-        verifier, split = self._verifier(weights, read), self.split
+        verifier, split = self.verifier(weights, read), self.split
         # Where no weights were fitted to the training signers, they too may set the threshold.
         is_fitted = self.training.learns and not (self.start and verifier is self.start.verifier)
-        used = split.calibrating + split.checked + split.training
-        names = self._unseen(split.calibrating if is_fitted else used)[:MOST_CALIBRATING]
-        seen = frozenset(map(signer_mark, used))
-        return Model(
-            verifier,
-            *calibrations(verifier, self.recipe, _in_order(read, names), self._rate, self.start, run),
-            seen | self.start.seen if self.start else seen,
-            self.training.as_json() | {"curve": [point._asdict() for point in curve]},
-            self.recipe,
-        )
+        names = self._unseen(split.calibrating if is_fitted else split.used)[:MOST_CALIBRATING]
+        found = calibrations(verifier, self.recipe, _in_order(read, names), self._rate, self.start, run)
+        return self.assembled(verifier, *found, curve)
 
-    def _verifier(self, weights: Arrays, read: ReadSigners) -> Verifier:
+    def assembled(
+        self, verifier: Verifier, plain: Calibration, with_forgeries: Calibration | None, curve: Sequence[CurvePoint]
+    ) -> Model:
+        """The model, with what made it and whom it has seen."""
+        seen = frozenset(map(signer_mark, self.split.used)) | (self.start.seen if self.start else frozenset())
+        made_by = self.training.as_json() | {"curve": [point._asdict() for point in curve]}
+        return Model(verifier, plain, with_forgeries, seen, made_by, self.recipe)
+
+    def verifier(self, weights: Arrays, read: ReadSigners) -> Verifier:
+        """The trained weights, with what the method fits after its steps."""
         if self.start and not (self.training.learns and self.can_set_threshold):
             # What is fitted after the steps stays: refitted on a few forgeries, it rejects more and lets more through.
             if all(np.array_equal(values, self.start_weights[name]) for name, values in weights.items()):

@@ -63,6 +63,12 @@ class Training:
         return self.verifier_class.default_steps > 0
 
     @property
+    def needs_forgeries(self) -> bool:
+        """To go on from trained weights."""
+        learner_class = self.verifier_class.learner()
+        return learner_class is not None and learner_class.needs_forgeries
+
+    @property
     def total_steps(self) -> int:
         return self.steps if self.learns and self.steps is not None else self.verifier_class.default_steps
 

@@ -35,6 +35,10 @@ class Split:
     skilled: Counter[str]
     """Each signer's number of skilled forgeries."""
 
+    @property
+    def used(self) -> list[str]:
+        return self.calibrating + self.checked + self.training
+
 
 def split_signers(
     labels: Iterable[Labels], seed: int, hold_out: float = 0, is_seen: Callable[[str], bool] = lambda _: False

@@ -1,39 +1,100 @@
-"""Adapts a tenant's model to its own signers. It runs in this process, so their signatures never lie in the clear."""
+"""Adapts a tenant's model to its own signers on Ray Train. Their signatures leave this process only encrypted."""
 
-from dataclasses import replace
+import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import groupby
+from pathlib import Path
 
 from mmsign.formats.errors import InputError
 from mmsign.formats.signature import Sensor
-from mmsign.models.evaluation.trials import group_by_signer
+from mmsign.formats.stores.dataset import Labels
+from mmsign.models.evaluation.trials import Signer, group_by_signer
 from mmsign.models.model import Model, installed_model
-from mmsign.models.training.fitting import fit
-from mmsign.models.training.plan import TrainingPlan
-from mmsign.models.training.settings import Training
+from mmsign.models.training.adapting import Adaptation, adaptation_plan, adapted
+from mmsign.operators.features import Features
+from mmsign.pipelines.runtime.cluster import ray_running
 from mmsign.pipelines.runtime.progress import ProgressCallback, silent
+from mmsign.pipelines.runtime.scratch import scratch_folder
+from mmsign.pipelines.runtime.sealing import sealed_runner
+from mmsign.pipelines.shard_files import ShardFiles
+from mmsign.pipelines.train import Run, take_steps
 from mmsign.serving.schemas import Caller
 from mmsign.serving.service import signers, tenants
+from mmsign.serving.store.signer_record import SignerRecord
 from mmsign.serving.store.store import Store
-
-MOST_SIGNERS = 2000
 
 
 def adapt_tenant(
-    store: Store, caller: Caller, sensor: Sensor, steps: int | None = None, progress: ProgressCallback = silent
-) -> Model:
-    start = tenants.served_model(store, caller.tenant, sensor) or installed_model(sensor)
-    rows, listed = [], signers.list_signers(store, caller.tenant, limit=MOST_SIGNERS)
-    for number, signer in enumerate(listed, 1):
-        try:
-            rows += list(signers.enrolled(store, caller.tenant, signer.id, sensor, start.recipe))
-        except InputError as error:
-            if error.code != "unknown_signer":
-                raise
-        progress("reading", number, len(listed))
-    training = Training(type(start.verifier), steps)
-    plan = TrainingPlan.make((labels for labels, _ in rows), sensor, training, start)
-    if not plan.can_set_threshold:
-        # The result is served at once, and nothing could show that new weights let no more forgers through.
-        plan = replace(plan, training=replace(plan.training, steps=0))
-    model = fit(group_by_signer(rows), sensor, plan.training, start)
-    tenants.publish(store, caller, model)
-    return model
+    store: Store,
+    caller: Caller,
+    sensor: Sensor,
+    steps: int | None = None,
+    progress: ProgressCallback = silent,
+    *,
+    publish: bool = True,
+    workers: int = 1,
+    device: str = "auto",
+    address: str | None = None,
+    storage: str | Path | None = None,
+) -> Adaptation:
+    """Publishes the result unless there are objections to it.
+
+    The encrypted shards and checkpoints lie under `storage`, or in the store's home, which a cluster's nodes share.
+    """
+    served = tenants.served_model(store, caller.tenant, sensor) or installed_model(sensor)
+    enrolled = EnrolledSigners(store, caller.tenant, served)
+    plan = adaptation_plan(enrolled.labels, served, steps)
+    if not plan.training.total_steps:
+        return adapted(plan, plan.start_weights, [], enrolled.read)
+
+    def write_shards(files: ShardFiles, shard_of: dict[str, int]) -> None:
+        by_shard = groupby(sorted(shard_of, key=shard_of.__getitem__), shard_of.__getitem__)
+        for done, (_, names) in enumerate(by_shard, 1):
+            files.write("0", enrolled.rows(names), shard_of)
+            progress("reading", done, len(set(shard_of.values())))
+
+    with ExitStack() as stack:
+        stack.enter_context(ray_running(address))
+        storage = storage or stack.enter_context(scratch_folder(str(store.config.home)))
+        run = Run(storage, f"adapt-{secrets.token_hex(8)}", workers, device, seals_checkpoints=True)
+        stack.callback(run.remove_folder)
+        result = adapted(plan, *take_steps(plan, write_shards, run, progress), enrolled.read, sealed_runner(progress))
+    if publish and not result.objections:
+        tenants.publish(store, caller, result.model, in_place_of=served)
+    return result
+
+
+class EnrolledSigners:
+    """A tenant's signatures, decrypted a signer at a time. One who is deleted meanwhile is passed over."""
+
+    def __init__(self, store: Store, tenant: str, model: Model) -> None:
+        self._store, self._tenant, self._model = store, tenant, model
+        self.labels: list[Labels] = []
+        for signer in signers.list_signers(store, tenant):
+            with _unless_gone(), store.database.reading() as connection:
+                references = SignerRecord(store, connection, tenant, signer.id).references(model.sensor)
+                self.labels += [
+                    Labels(one.id, signer.id, one.label, tenant=tenant)
+                    for one in references
+                    if one.origin == "enrolled"
+                ]
+        self._names = {one.claimed: one.signer for one in self.labels}
+
+    def rows(self, claimed: Iterable[str]) -> Iterator[tuple[Labels, Features]]:
+        model = self._model
+        for name in claimed:
+            with _unless_gone():
+                yield from signers.enrolled(self._store, self._tenant, self._names[name], model.sensor, model.recipe)
+
+    def read(self, claimed: list[str]) -> list[Signer]:
+        return group_by_signer(self.rows(claimed))
+
+
+@contextmanager
+def _unless_gone() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        if error.code != "unknown_signer":
+            raise

@@ -6,7 +6,7 @@ from sqlalchemy import Connection, select
 
 from mmsign.formats.errors import InputError, Unavailable
 from mmsign.formats.signature import Sensor
-from mmsign.models.model import Model, parse_model
+from mmsign.models.model import Model, installed_model, parse_model
 from mmsign.operators.radar.settings import FrontEndSettings
 from mmsign.serving.schemas import Caller, Tenant, TenantChanges
 from mmsign.serving.store.store import Store, record
@@ -38,8 +38,11 @@ def change_tenant(store: Store, caller: Caller, changes: TenantChanges) -> Tenan
     return describe_tenant(store, caller.tenant)
 
 
-def publish(store: Store, caller: Caller, model: Model) -> Tenant:
-    """Templates follow by themselves: each is rebuilt from its kept signatures when it is next needed."""
+def publish(store: Store, caller: Caller, model: Model, in_place_of: Model | None = None) -> Tenant:
+    """Templates follow by themselves: each is rebuilt from its kept signatures when it is next needed.
+
+    A model that was judged against another is published only `in_place_of` that one.
+    """
     if model.recipe.front_end != FrontEndSettings():
         message = (
             f"this model is for {model.recipe.front_end}, and stations gate their captures with the usual settings"
@@ -49,6 +52,8 @@ def publish(store: Store, caller: Caller, model: Model) -> Tenant:
         store.require_tenant(connection, caller.tenant)
         row = {"id": uuid.uuid4().hex, "tenant": caller.tenant, "sensor": model.sensor, "version": model.version}
         previous = _serving(connection, caller.tenant, model.sensor)
+        if in_place_of and _version(connection, previous, model.sensor) != in_place_of.version:
+            raise Unavailable("changed", "the tenant was given another model meanwhile, which stays; run this again")
         connection.execute(publications.insert(), row | {"previous": previous, "model": model.to_bytes()})
         _serve(connection, caller.tenant, model.sensor, row["id"])
         record(connection, caller.tenant, caller.id, "publish model", subject=model.sensor, model_version=model.version)
@@ -69,7 +74,7 @@ def roll_back(store: Store, caller: Caller, sensor: Sensor) -> Tenant:
 
 def published_model(store: Store, publication: str) -> Model:
     with store.database.reading() as connection:
-        data = connection.execute(select(publications.c.model).where(publications.c.id == publication)).scalar_one()
+        data = _model_bytes(connection, publication)
     try:
         return parse_model(data)
     except InputError as error:  # Any other model might be looser, so none stands in.
@@ -85,6 +90,16 @@ def served_model(store: Store, tenant: str, sensor: Sensor) -> Model | None:
 def _serving(connection: Connection, tenant: str, sensor: Sensor) -> str | None:
     chosen = select(tenants.c[f"{sensor}_model"]).where(tenants.c.name == tenant)
     return connection.scalar(chosen.with_for_update(key_share=True))
+
+
+def _model_bytes(connection: Connection, publication: str) -> bytes:
+    return connection.execute(select(publications.c.model).where(publications.c.id == publication)).scalar_one()
+
+
+def _version(connection: Connection, publication: str | None, sensor: Sensor) -> str:
+    if not publication:
+        return installed_model(sensor).version
+    return parse_model(_model_bytes(connection, publication)).version
 
 
 def _serve(connection: Connection, tenant: str, sensor: Sensor, publication: str | None) -> None:

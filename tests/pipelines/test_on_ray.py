@@ -16,38 +16,41 @@ import psutil
 import pyarrow.parquet as pq
 import pytest
 from own_work import EchoPower
+from signing import BANK
 from support import SMALL, crowd, free_port, pen, plain_server, radar, until, words
+from tenant import enrol_tenant
 
 from mmsign.formats import Unavailable, read_dataset, read_recording
 from mmsign.formats.radar.settings import cli_text
 from mmsign.formats.stores.dataset import write_manifest
 from mmsign.formats.stores.records import Selection
-from mmsign.models.evaluation import thresholds
+from mmsign.models.evaluation import comparison, thresholds
 from mmsign.models.evaluation.spreading import in_process
 from mmsign.models.evaluation.trials import Protocol
 from mmsign.models.methods import find_method
 from mmsign.models.model import installed_model, load_model, signer_mark
-from mmsign.models.training import shards
+from mmsign.models.training import loop, shards
 from mmsign.models.training.fitting import fit
 from mmsign.models.training.settings import Training
 from mmsign.operators import Recipe, derive
 from mmsign.operators.simulation.signers import generated_set
-from mmsign.pipelines import ExtractFeatures, read_features
+from mmsign.pipelines import ExtractFeatures, read_features, shard_files
 from mmsign.pipelines.evaluate import candidates_of, evaluate
 from mmsign.pipelines.features import build_features
 from mmsign.pipelines.ingest import ingest
 from mmsign.pipelines.reports.html import write_report
 from mmsign.pipelines.runtime import jobs
-from mmsign.pipelines.runtime.cluster import SPARE_CPUS, cores, ray_running
+from mmsign.pipelines.runtime.cluster import SPARE_CPUS, cores, own_logs, ray_running
 from mmsign.pipelines.runtime.jobs import run_jobs
 from mmsign.pipelines.runtime.progress import silent
-from mmsign.pipelines.runtime.sealing import sealed_runner
+from mmsign.pipelines.runtime.sealing import RunKey, sealed_runner
 from mmsign.pipelines.samples import Samples
 from mmsign.pipelines.simulate import Recorder, motions, simulate_features
 from mmsign.pipelines.train import _workers_that_fit, train
 from mmsign.serving.client import Client
 from mmsign.serving.server import Listening, serve_environment, serving
 from mmsign.serving.service import access, tenants
+from mmsign.serving.service.adaptation import adapt_tenant
 from mmsign.serving.service.erasure import erase_signer
 from mmsign.serving.station.emulator import played
 from mmsign.serving.station.station import Radar, Station
@@ -77,6 +80,18 @@ def own_workers(title):
             if title in " ".join(process.cmdline()):
                 found.append(process)
     return found
+
+
+def holds_any(path, wanted):
+    """Reads only what was written of a sparse file. One that has gone meanwhile holds nothing."""
+    with suppress(OSError), open(path, "rb", buffering=0) as file:
+        while True:  # Until there is no more data, which is an OSError.
+            start = os.lseek(file.fileno(), file.tell(), os.SEEK_DATA)
+            size = os.lseek(file.fileno(), start, os.SEEK_HOLE) - start
+            data = os.pread(file.fileno(), size, start)
+            if any(one in data for one in wanted):
+                return True
+    return False
 
 
 def test_features_do_only_what_is_selected_and_missing(dataset, tmp_path):
@@ -159,10 +174,14 @@ def test_a_job_that_keeps_killing_its_worker_is_an_outage(monkeypatch):
 def test_a_method_of_ones_own_is_trained_measured_and_served(samples, place, mmsign, monkeypatch):
     monkeypatch.setenv("MMSIGN_HOME", str(place.home))
     own, features = "--method own_work:OutlineVerifier", samples.store.location
-    assert mmsign(f"train {features} m.safetensors {own} --steps 20 --size width=8 --learning-rate 0.01")[0] == 0
+    status, text = mmsign(
+        f"train {features} m.safetensors {own} --steps 20 --size width=8 --learning-rate 0.01 --hold-out 3"
+    )
+    assert status == 0 and re.search(r"on 3 held-out signers, .* -> outline(?s:.*)\n5 +skilled +27 .*% -> .*%", text)
     events = next(Path("m-logs").rglob("events.*")).read_bytes()
     assert all(name in events for name in (b"loss", b"learning_rate", b"validation_error"))
     assert (model := load_model("m.safetensors")).verifier.weights["2.weight"].shape == (8, 64)
+    assert len(model.seen) == 9 and model.training["held_out"]["old"] == installed_model("pen").version
     status, text = mmsign(f"evaluate {features} {own} --steps 4 --folds 2 --references 1 --draws 0")
     assert status == 0 and re.search(r"outline +first 1 +skilled", text)
     key = mmsign("keys create own --role admin")[1].split()[0]
@@ -188,22 +207,21 @@ def test_a_job_that_kills_its_worker_once_is_done_again(tmp_path):
     assert (tmp_path / "died").exists()
 
 
-def test_four_workers_of_which_one_is_killed_train_and_calibrate_what_one_process_does(tmp_path, monkeypatch):
+def test_four_workers_train_and_calibrate_what_one_process_does(tmp_path, monkeypatch):
     monkeypatch.setattr(shards, "MOST_A_SHARD", 2)  # So that 32 training signers take two turns.
     simulate_features(motions(generated_set(47, 4, 2, 0, 5)), tmp_path / "features", Recorder("pen"))
-    samples, killed, calibrated = Samples(tmp_path / "features"), [], []
-    training = Training("own_work:OutlineVerifier", 160, false_accept_rate=0.2)
+    samples, workers, calibrated = Samples(tmp_path / "features"), [], []
+    training = Training("own_work:OutlineVerifier", 32, false_accept_rate=0.2)
 
     def progress(stage, done, _total):
-        if stage.startswith("training") and done >= 50 and not killed:
-            killed.extend(own_workers("RayTrainWorker"))
-            killed[-1].kill()
+        if stage.startswith("training") and done and not workers:
+            workers.extend(own_workers("RayTrainWorker"))
         if stage == "calibrating":
             calibrated.append(done)
 
     ours = train(samples, training, tmp_path, workers=4, device="cpu", progress=progress)
     alone = fit(samples.signers(recipe=ours.recipe), "pen", training)
-    assert len(killed) == 4 and not list(tmp_path.glob("run-*")) and calibrated == list(range(6))
+    assert len(workers) == 4 and not list(tmp_path.glob("run-*")) and calibrated == list(range(6))
     for point, expected in zip(ours.training["curve"][1:], alone.training["curve"][1:], strict=True):
         assert point == pytest.approx(expected, rel=1e-4)
     # The bias cancels in every distance, so it only follows rounding errors.
@@ -218,6 +236,46 @@ def test_calibration_on_ray_is_that_of_one_process(samples, monkeypatch):
         monkeypatch.setattr(thresholds, "_generated", {})
         found.append(thresholds.calibrations(verifier, Recipe(), samples.signers()[:5], 0.2, None, run))
     assert found[0] == found[1] and "10 generated signers" in found[0][0].basis
+
+
+def test_a_tenant_is_adapted_with_nothing_in_the_clear_though_a_worker_is_killed(home, monkeypatch):
+    """Looks through every file of Ray's and of the store's, and Ray's shared memory, in the midst of each stage."""
+    import ray
+
+    store, served = Store(), installed_model("pen", "aligned")
+    enrol_tenant(store, 11, skilled=2)
+    tenants.publish(store, BANK, served)
+    monkeypatch.setattr(comparison, "GENERATED_SIGNERS", 2)
+    tracks = [derive(pen(0, signer), recipe=served.recipe)[1].track for signer in range(11)]
+    secrets = [*(track[20:24].tobytes() for track in tracks), *(track[20:28, 0].tobytes() for track in tracks)]
+    keys, looked, leaks = [], set(), []
+    monkeypatch.setattr(shard_files, "RunKey", lambda: keys.append(RunKey()) or keys[-1])
+
+    def in_the_clear(wanted):
+        (raylet,) = own_workers("raylet/raylet")
+        shared = [path for path in Path(f"/proc/{raylet.pid}/fd").iterdir() if "plasma" in os.path.realpath(path)]
+        files = [*shared, *home.rglob("*"), *Path(own_logs()).parent.resolve().rglob("*")]
+        return [path for path in files if path.is_file() and holds_any(path, wanted)]
+
+    def progress(stage, done, total):
+        checkpoints = list(home.rglob("state.safetensors"))
+        if done and (moment := (stage.partition("\t")[0], bool(checkpoints))) not in looked:
+            looked.add(moment)
+            if moment == ("training", True):  # Its successor must find the key, and open the checkpoint.
+                own_workers("RayTrainWorker")[0].kill()
+            leaks.extend(in_the_clear([*secrets, keys[0].key]))
+            leaks.extend(path for path in checkpoints if holds_any(path, [b"module/"]))
+
+    # Whichever checkpoint is best on two signers, new weights go on to be judged.
+    changed, saved_result = {"far": served.verifier.weights["far"] * 1.01}, loop.saved_result
+    monkeypatch.setattr(loop, "saved_result", lambda data: (changed, saved_result(data)[1]))
+    result = adapt_tenant(store, BANK, "pen", 16, progress, device="cpu")
+    assert not leaks and {("reading", False), ("training", True), ("comparing", True)} <= looked
+    assert result.is_new and result.objections and tenants.served_model(store, "bank", "pen").version == served.version
+    assert [point["step"] for point in result.model.training["curve"]] == list(range(0, 17, 2))
+    assert not list(home.glob("mms*"))
+    unsealed = ray.put(tracks * 20)
+    assert in_the_clear(secrets), f"{unsealed} should have been found"
 
 
 def test_an_evaluation_tests_every_signer_once_and_never_on_a_model_that_saw_them(samples, tmp_path):

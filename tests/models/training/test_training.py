@@ -9,6 +9,7 @@ from mmsign.models.training.maml_learner import task_loss
 from mmsign.models.training.settings import Training
 from mmsign.models.training.tasks import SampleIndex, draw_tasks
 from mmsign.models.verifiers.network import Batch
+from mmsign.models.verifiers.paper_inputs import CANVAS_COLUMNS, CANVAS_ROWS
 from mmsign.models.verifiers.transformer import Transformer
 from mmsign.models.verifiers.triplet import TripletVerifier, semi_hard_loss
 
@@ -40,7 +41,7 @@ def test_support_and_query_share_no_signature_and_a_task_has_one_kind_of_forgery
 def test_the_second_order_gradient_matches_finite_differences_and_the_first_order_one_does_not():
     generator = torch.manual_seed(0)
     module = Transformer(width=32, heads=4, layers=2).double()
-    canvases = torch.rand(2, 4, 80, 33, generator=generator).double()
+    canvases = torch.rand(2, 4, CANVAS_ROWS, CANVAS_COLUMNS + 1, generator=generator).double()
     signed_weights = torch.tensor([[0.25, 0.25, -0.25, -0.25]] * 2).double()
     direction, head = torch.randn(module.head.shape, generator=generator).double(), module.head.detach().clone()
 

@@ -17,7 +17,6 @@ from mmsign.models.model import installed_model
 from mmsign.operators.features import RECIPES
 from mmsign.serving.schemas import TenantChanges
 from mmsign.serving.service import access, refusals, signers, tenants
-from mmsign.serving.service.adaptation import adapt_tenant
 from mmsign.serving.service.service import VerificationService
 from mmsign.serving.store import audit, signer_record, tables
 from mmsign.serving.store.store import Store, StoreConfig
@@ -128,16 +127,6 @@ def test_a_tenant_rolls_to_a_model_and_back_without_signing_again(service):
     tenants.roll_back(service.store, BANK, "pen")
     tenants.change_tenant(service.store, BANK, TenantChanges(threshold_shift=20))
     assert (strict := verify(service, pen(7))).model_version.startswith("aligned") and not strict.accepted
-
-
-def test_a_model_adapts_to_a_tenants_signers(home):
-    service = VerificationService(Store())
-    for signer in range(6):
-        enrol(service, *(pen(number, signer) for number in range(4)), name=str(signer))
-    model = adapt_tenant(service.store, BANK, "pen")
-    assert model.version != installed_model("pen").version and "6 signers" in model.calibration.basis
-    assert (verdict := verify(service, pen(6), name="0")).accepted and verdict.model_version == model.version
-    assert not verify(service, pen(0, label="skilled"), name="0").accepted
 
 
 def test_a_tenant_keeps_its_model_when_the_recipe_changes(service, earlier_recipe):

@@ -1,0 +1,70 @@
+"""What `adapt` publishes. Its steps on Ray are tested with the pipelines."""
+
+from contextlib import nullcontext
+
+import pytest
+from signing import BANK
+from support import refused
+from tenant import enrol_tenant
+
+from mmsign.models.evaluation import comparison
+from mmsign.models.evaluation.spreading import in_process
+from mmsign.models.model import installed_model, load_model
+from mmsign.models.training import adapting
+from mmsign.models.training.aligned_learner import AlignedLearner
+from mmsign.serving.service import adaptation, signers, tenants
+from mmsign.serving.store.store import Store
+
+
+def served_version():
+    return tenants.served_model(Store(), "bank", "pen").version
+
+
+@pytest.fixture
+def served(monkeypatch):
+    """A tenant with no forgeries, whose training only damages the encoder."""
+    enrol_tenant(Store(), 11)
+    tenants.publish(Store(), BANK, model := installed_model("pen", "aligned"))
+    damaged = {"near": model.verifier.weights["near"][..., ::-1].copy()}
+    monkeypatch.setattr(AlignedLearner, "needs_forgeries", False)
+    monkeypatch.setattr(comparison, "GENERATED_SIGNERS", 5)
+    monkeypatch.setattr(adaptation, "ray_running", nullcontext)
+    monkeypatch.setattr(adaptation, "sealed_runner", lambda _: in_process)
+    monkeypatch.setattr(adaptation, "take_steps", lambda *_: (damaged, []))
+    return model
+
+
+def test_a_worse_model_is_not_published_and_the_reason_is_given(served, mmsign):
+    status, text = mmsign("adapt --tenant bank")
+    assert status == 0 and "not published" in text and "rejects more genuine signatures" in text
+    assert all(words in text for words in ("on 5 held-out signers", "synthetic", "generated"))
+    assert served_version() == served.version
+
+
+def test_a_model_without_objections_is_published_unless_it_is_written_out(served, mmsign, monkeypatch):
+    monkeypatch.setattr(adapting, "objections", lambda *_: [])
+    assert mmsign("adapt --tenant bank --out new/model.safetensors")[0] == 0 and served_version() == served.version
+    written = load_model("new/model.safetensors")
+    assert sum(written.has_seen(f"bank/{signer}") for signer in range(11)) == 11 - 5
+    assert "published to bank" in mmsign("adapt --tenant bank")[1] and served_version() == written.version
+
+
+def test_a_model_that_was_published_meanwhile_stays(served):
+    tenants.publish(Store(), BANK, other := installed_model("pen", "dtw"))
+    with refused("changed"):
+        tenants.publish(Store(), BANK, installed_model("pen"), in_place_of=served)
+    assert served_version() == other.version
+
+
+def test_a_method_that_needs_forgeries_takes_no_step_without(served, mmsign, monkeypatch):
+    monkeypatch.setattr(AlignedLearner, "needs_forgeries", True)
+    assert "aligned learns only where forgeries are enrolled" in mmsign("adapt --tenant bank")[1]
+    assert served_version() == served.version
+
+
+def test_too_few_signers_are_refused_and_a_deleted_one_is_passed_over(served, mmsign):
+    enrolled = adaptation.EnrolledSigners(Store(), "bank", served)
+    signers.delete_signer(Store(), BANK, "3")
+    assert [signer.name for signer in enrolled.read(["bank/3", "bank/4"])] == ["bank/4"]
+    status, text = mmsign("adapt --tenant bank")
+    assert status == 2 and "needs 11 signers" in text

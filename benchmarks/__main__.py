@@ -7,8 +7,8 @@ from importlib import import_module
 from pathlib import Path
 
 PARTS = ("front_end", "learning", "interfaces", "service", "load", "tenants", "archive", "ingestion")
-ON_REQUEST = ("convergence", "memory", "decisions", "enrolment", "copies")
-"""The first needs a GPU, the second 25 GB of disk, and the others SVC2004."""
+ON_REQUEST = ("scaling", "convergence", "memory", "decisions", "enrolment", "copies")
+"""The first takes minutes, the second needs a GPU, the third 25 GB of disk, and the others SVC2004."""
 
 if __name__ == "__main__":
     os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"

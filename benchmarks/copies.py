@@ -17,7 +17,7 @@ from mmsign.operators.simulation.scene import Scene, simulate
 from mmsign.operators.simulation.signers import Generated
 from mmsign.operators.simulation.tablet import Tablet
 
-SEED, HISTORY, COPIED = 42, 200, 5
+SEED, HISTORY, COPIED = 43, 200, 5
 PRACTISED = 0.35
 """The unsteadiness at which durations repeat within 2 to 3%, and two signatures' ink within 1 to 8% of its radius."""
 FINE, PHONE = Tablet(200, 8000, inertial=False), Tablet(60, 400, 0, None, inertial=False)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from mmsign.operators.features import Features
 from mmsign.operators.matching.ink import ink_points
 from mmsign.operators.matching.overlay import MARGIN, STRIDE, first_places, overlay, path_curve
+from mmsign.operators.series import smooth
 from mmsign.operators.simd import LANES
 
 POINTS = 63 * STRIDE + 1
@@ -28,12 +29,15 @@ DRIFT_ROWS, FEWEST_POINTS_A_KNOT = 7, 4
 DRIFT_DAMPING = 0.05
 LONGEST_DWELL, WIDEST_GAP = 4, 5
 """In medians. No pause weighs more, and no stray point counts for more."""
-GAPS, MOST_DRIFT = (3e-4, 5e-4, 9e-4, 2e-3, 3e-3), (1.0, 0.81, 0.67, 0.56, 0.5)
+GAPS, MOST_DRIFT = (3e-4, 5e-4, 9e-4, 2e-3, 3e-3), (1.0, 0.83, 0.69, 0.57, 0.5)
 """By the RMS gap, as a share of the ink's length: the most of its square that is drift in a copy. None is wider."""
 
 HALF_TURNS, GAP_FACTORS = (25, 60, 120), (1, 2.4, 8)
 """Ink turns half round about once a stroke. With more strokes, a hand's misses are a smaller share of its length;
 and with very many, a mark's points are too few to count them all or to show a drift."""
+
+FEW_HALF_TURNS, DRIFT_TAKEN_UP = (8, 14), (0.12, 0)
+"""With few strokes, the linear map takes up part of a fresh signature's drift."""
 
 
 class InkPrint:
@@ -74,15 +78,18 @@ class InkPrint:
 
     def _gap_and_drift(self, gaps: NDArray[np.float64], places: NDArray[np.intp]) -> tuple[float, float]:
         """The RMS gap over time, and the share of its square that a slowly changing shift of the ink explains."""
-        dwell = np.gradient(self._ink.rows)[places] * STRIDE
-        dwell = np.minimum(dwell, LONGEST_DWELL * np.median(dwell))
-        weights, order = dwell / dwell.sum(), np.argsort(np.abs(gaps))
-        widest = WIDEST_GAP * abs(gaps[order[np.searchsorted(weights[order].cumsum(), 0.5)]])
-        gaps = gaps.clip(-widest, widest)
+        pace, headings = np.gradient(self._ink.rows), np.gradient(self._ink.path, axis=1)
+        dwell = STRIDE * np.minimum(pace[places], LONGEST_DWELL * np.median(pace[places]))
+        weights = dwell / dwell.sum()
+        # Smoothing a recording, as resampling does, cuts each bend by as much as the pen accelerates across it.
+        turning = np.gradient(smooth(headings.T, STRIDE).T, axis=1) / pace**2
+        headings /= np.hypot(*headings) + 1e-30
+        across = _bounded((headings[0] * turning[1] - headings[1] * turning[0])[places], weights)
+        gaps = _bounded(gaps, weights)
+        gaps -= across * (weights @ (gaps * across)) / (weights @ across**2 + 1e-60)
         knots = int(min(dwell.sum() / DRIFT_ROWS, len(gaps) / FEWEST_POINTS_A_KNOT)) + 1
         tents = np.maximum(1 - np.abs(knots * weights.cumsum()[:, None] - np.arange(knots + 1)), 0)
-        headings = np.gradient(self._ink.path, axis=1)[:, places]
-        shifts = np.hstack([tents * part[:, None] for part in headings / (np.hypot(*headings) + 1e-30)])
+        shifts = np.hstack([tents * part[:, None] for part in headings[:, places]])
         gram = shifts.T @ (shifts * weights[:, None])
         gram += np.eye(len(gram)) * (DRIFT_DAMPING * gram.trace() / len(gram) + 1e-30)
         rest = gaps - shifts @ np.linalg.solve(gram, shifts.T @ (weights * gaps))
@@ -90,10 +97,17 @@ class InkPrint:
         return float(np.sqrt(square)), float(1 - weights @ rest**2 / (square + 1e-30))
 
 
+def _bounded(values: NDArray[np.float64], weights: NDArray[np.float64]) -> NDArray[np.float64]:
+    order = np.argsort(np.abs(values))
+    widest = WIDEST_GAP * abs(values[order[np.searchsorted(weights[order].cumsum(), 0.5)]])
+    return values.clip(-widest, widest)
+
+
 def _most_drift(gap: float, earlier: NDArray[np.float32]) -> float:
     steps = np.diff(earlier[0] + 1j * earlier[1])
     half_turns = np.abs(np.angle(steps[1:] * steps[:-1].conj())).sum() / np.pi
-    return float(np.interp(gap * np.interp(half_turns, HALF_TURNS, GAP_FACTORS), GAPS, MOST_DRIFT, right=-np.inf))
+    most = np.interp(gap * np.interp(half_turns, HALF_TURNS, GAP_FACTORS), GAPS, MOST_DRIFT, right=-np.inf)
+    return float(most - np.interp(half_turns, FEW_HALF_TURNS, DRIFT_TAKEN_UP))
 
 
 def _by_nearness(gaps: NDArray[np.float32]) -> NDArray[np.intp]:

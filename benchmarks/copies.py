@@ -19,7 +19,7 @@ from mmsign.operators.simulation.tablet import Tablet
 
 SEED, HISTORY, COPIED = 43, 200, 5
 PRACTISED = 0.35
-"""The unsteadiness at which durations repeat within 2 to 3%, and two signatures' ink within 1 to 8% of its radius."""
+"""The unsteadiness at which durations repeat within 2 to 3%, and two signatures' ink within 3% of its radius."""
 FINE, PHONE = Tablet(200, 8000, inertial=False), Tablet(60, 400, 0, None, inertial=False)
 random = np.random.default_rng(SEED)
 
@@ -148,6 +148,6 @@ def radar():
 
 
 def run(_scratch):
-    pen()
     radar()
+    pen()
     cost()

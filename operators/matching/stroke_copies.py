@@ -31,7 +31,7 @@ SPEED_FLOOR = 0.5
 STEP_COST = 0.05
 GAP_FLOORS = (0.01, 0.004, 0.03)
 """Of lengths, speeds and bearings: added before the logarithm, so that no lucky stroke outweighs the rest."""
-TESTS = np.array([[1, 1, 0, -6.3, 3], [1, 1, 1.5, -7.6, 4], [0, 1, 0, -3.55, 1]])
+TESTS = np.array([[1, 1, 0, -6.3, 3], [1, 1, 1.5, -8.05, 4], [0, 1, 0, -3.62, 1]])
 """A copy passes any one. Each has weights for those three mean log gaps, a limit for their sum, and how much lower that
 is by chance, over the root of the number of strokes."""
 

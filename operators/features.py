@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -22,7 +23,7 @@ from mmsign.operators.radar.front_end import extract
 from mmsign.operators.radar.settings import FrontEndSettings
 from mmsign.operators.series import TRACK_RATE_HZ
 
-RECIPE = "r1"
+RECIPE = "r2"
 """Names how the track and the map are derived now. Any change to their values is a new entry in RECIPES."""
 
 
@@ -110,9 +111,9 @@ def derive(recording: Recording, device: str = "cpu", recipe: Recipe | None = No
     return signature, replace(features, recipe=recipe.name, extra=extra)
 
 
-def _derive_r1(recording: Recording, device: str, front_end: FrontEndSettings) -> tuple[Signature, Features]:
+def _derive(recording: Recording, device: str, front_end: FrontEndSettings, *, any_device: bool) -> tuple[Signature, Features]:
     if isinstance(recording, PenTrace):
-        return recording, Features("pen", pen_track(recording))
+        return recording, Features("pen", pen_track(recording, any_device=any_device))
     radar = extract(recording, device, front_end)
     if problems := radar.problems:
         raise problems[0]
@@ -123,5 +124,6 @@ def _derive_r1(recording: Recording, device: str, front_end: FrontEndSettings) -
     )
 
 
-RECIPES: dict[str, Callable[[Recording, str, FrontEndSettings], tuple[Signature, Features]]] = {"r1": _derive_r1}
+RECIPES: dict[str, Callable[[Recording, str, FrontEndSettings], tuple[Signature, Features]]] = {
+"r1": partial(_derive, any_device=False), "r2": partial(_derive, any_device=True),}
 """Every released recipe stays, since a model and its thresholds hold only for the features that it was made on."""

@@ -8,12 +8,18 @@ from numpy.typing import NDArray
 TRACK_RATE_HZ = 100
 
 
-def cubic(t: NDArray, values: NDArray, at: NDArray, reach: float) -> NDArray[np.float64]:
-    """A Hermite curve through [time, channel] values. A slope carries at most `reach` into a gap."""
+def cubic(t: NDArray, values: NDArray, at: NDArray, reach: float, spline_rounds: int = 0) -> NDArray[np.float64]:
+    """A Hermite curve through [time, channel] values. A slope carries at most `reach` into a gap.
+
+    Each round brings the slopes nearer to a cubic spline's, which follows fast motion between few samples better.
+    """
     spans = np.diff(t)[:, None]
     chords = np.diff(values, axis=0) / spans
     slopes = np.concatenate([chords[:1], (chords / spans)[1:] + (chords / spans)[:-1], chords[-1:]])
     slopes[1:-1] /= 1 / spans[1:] + 1 / spans[:-1]
+    means, earlier = slopes[1:-1].copy(), spans[1:] / (spans[1:] + spans[:-1])
+    for _ in range(spline_rounds):
+        slopes[1:-1] = (3 * means - earlier * slopes[:-2] - (1 - earlier) * slopes[2:]) / 2
     left = np.clip(np.searchsorted(t, at) - 1, 0, len(t) - 2)
     span, chord = spans[left], chords[left]
     share = np.clip((at - t[left])[:, None] / span, 0, 1)

@@ -20,6 +20,7 @@ import pytest
 from mmsign.formats import Capture, MmsignError, PenTrace
 from mmsign.formats.signature import signature_bytes
 from mmsign.formats.stores.archive import Archive
+from mmsign.formats.stores.dataset import LABELS
 from mmsign.formats.stores.feature_store import FeatureStore
 from mmsign.models.evaluation.trials import group_by_signer
 from mmsign.operators import Recipe, derive
@@ -51,7 +52,7 @@ def pen(number, signer=0, label="genuine"):
 
 @cache
 def radar(number, signer=0, label="genuine"):
-    capture = simulate(pen(number, signer, label), SMALL, QUIET, [number, signer, len(label)]).capture
+    capture = simulate(pen(number, signer, label), SMALL, QUIET, [number, signer, LABELS.index(label)]).capture
     return Capture.from_words(SMALL, words(capture))
 
 

@@ -5,18 +5,27 @@ from numpy.typing import NDArray
 
 from mmsign.formats.errors import PoorSignature
 from mmsign.formats.pen.trace import PEN_CHANNELS, PenTrace
+from mmsign.operators.pen.clock import LIFT_STEPS, evened_clock, mended_clock
 from mmsign.operators.series import TRACK_RATE_HZ, cubic
 
 PEN_TRACK = {name: column for column, name in enumerate(PEN_CHANNELS)}
 """A pen track's columns. A channel that is missing or constant is NaN throughout."""
 FEWEST_POINTS = 8
 SHORTEST_S = 0.2
-LIFT_STEPS = 2.6
-"""A gap of more sample steps than this is time in the air."""
+SLOWEST_RATE_HZ = 24
+"""A hand's motion reaches to about 12 Hz. Below twice that, a forger's cannot be told from the signer's."""
+FEWEST_STEPS_ACROSS = 40
+"""Of the device's smallest step, along the signature's longer side."""
+SLOPE_REACH_S = 0.06
+"""Across a lift, the pen's speed at either end says little about the middle."""
+SPLINE_ROUNDS = 4
 
 
-def pen_track(trace: PenTrace) -> NDArray[np.float32]:
-    """From the first touch to the last lift. Positions are centred and scaled so that the longer side is one."""
+def pen_track(trace: PenTrace, *, any_device: bool = True) -> NDArray[np.float32]:
+    """From the first touch to the last lift. Positions are centred and scaled so that the longer side is one.
+
+    Recipe r1 is without `any_device`, which evens the clock, fills in slow rates by a spline and refuses the slowest.
+    """
     placed = ~np.isnan(trace.channels["x"])
     xy = np.column_stack([trace.channels["x"][placed], trace.channels["y"][placed]])
     raw_t = trace.t[placed]
@@ -24,7 +33,7 @@ def pen_track(trace: PenTrace) -> NDArray[np.float32]:
     xy, raw_t = xy[~resent], raw_t[~resent]
     if len(xy) < FEWEST_POINTS or not np.ptp(xy, axis=0).any():
         raise PoorSignature("single_dot", "the signature is a dot, or has too few points to show any motion")
-    t = _mended_clock(raw_t)
+    t = evened_clock(mended_clock(raw_t), xy) if any_device else mended_clock(raw_t)
     if (step := float(np.median(np.diff(t)))) < 1e-7:
         raise PoorSignature("no_time", "most points have all but the same time")
     down = _on_paper(trace, raw_t, step)
@@ -34,10 +43,12 @@ def pen_track(trace: PenTrace) -> NDArray[np.float32]:
     inked, xy = t[down], xy[down]
     if inked[-1] - inked[0] < SHORTEST_S:
         raise PoorSignature("too_short", f"the signature lasts {inked[-1] - inked[0]:.3g} s, under {SHORTEST_S} s")
+    if any_device:
+        _refuse_coarse(xy, step)
     grid = inked[0] + np.arange(int((inked[-1] - inked[0]) * TRACK_RATE_HZ + 1e-3) + 1) / TRACK_RATE_HZ
     track = np.full((len(grid), len(PEN_CHANNELS)), np.nan, np.float32)
     xy = (xy - (xy.max(axis=0) + xy.min(axis=0)) / 2) / np.ptp(xy, axis=0).max()
-    track[:, :2] = _smooth_path(inked, xy, grid, step)
+    track[:, :2] = _smooth_path(inked, xy, grid, step, any_device)
     after = np.clip(np.searchsorted(inked, grid), 1, len(inked) - 1)
     lifted = (np.diff(inked) > LIFT_STEPS * max(step, 0.01)) | (np.diff(np.flatnonzero(down)) > 1)
     inside = np.minimum(grid - inked[after - 1], inked[after] - grid) > 0.4 / TRACK_RATE_HZ
@@ -54,20 +65,19 @@ def pen_track(trace: PenTrace) -> NDArray[np.float32]:
     return track
 
 
-def _mended_clock(t: NDArray[np.float64]) -> NDArray[np.float64]:
-    steps = np.diff(t)
-    if not (steps > 0).any():
-        raise PoorSignature("no_time", "every point has the same time")
-    usual = np.median(steps[steps > 0])
-    slipped = steps < 0.35 * usual
-    if slipped.mean() < 0.1:  # A clock that was set back: the device itself kept its pace.
-        return t[0] + np.r_[0, np.where(slipped, usual, steps).cumsum()]
-    # Points that came in bursts, stamped with their burst's time, are spread up to the next burst.
-    highest = np.maximum.accumulate(t)
-    burst = np.r_[0, np.diff(highest) > 0].cumsum()
-    starts, sizes = np.flatnonzero(np.r_[True, np.diff(burst)]), np.bincount(burst)
-    room = np.minimum(np.r_[np.diff(highest[starts]), usual], 1.5 * usual)
-    return highest + (np.arange(len(t)) - starts[burst]) * (room / sizes)[burst]
+def _refuse_coarse(xy: NDArray[np.float64], step: float) -> None:
+    if step * SLOWEST_RATE_HZ > 1:
+        message = f"the device gave {1 / step:.3g} points a second, too few to judge; it needs {SLOWEST_RATE_HZ}"
+        raise PoorSignature("too_coarse", message)
+    moves = np.abs(np.diff(xy, axis=0)).max(axis=1)
+    if (across := np.ptp(xy, axis=0).max() / moves[moves > 0].min()) < FEWEST_STEPS_ACROSS and _is_on_grid(moves):
+        message = f"the signature is {across:.0f} of the device's steps wide, too few to judge; sign larger"
+        raise PoorSignature("too_coarse", message)
+
+
+def _is_on_grid(moves: NDArray[np.float64]) -> bool:
+    multiples = moves / moves[moves > 0].min()
+    return bool(np.allclose(multiples, multiples.round(), atol=0.02) and np.median(multiples) <= 1)
 
 
 def _on_paper(trace: PenTrace, t: NDArray[np.float64], step: float) -> NDArray[np.bool_]:
@@ -85,10 +95,10 @@ def _on_paper(trace: PenTrace, t: NDArray[np.float64], step: float) -> NDArray[n
 
 
 def _smooth_path(
-    t: NDArray[np.float64], xy: NDArray[np.float64], grid: NDArray[np.float64], step: float
+    t: NDArray[np.float64], xy: NDArray[np.float64], grid: NDArray[np.float64], step: float, any_device: bool
 ) -> NDArray[np.float64]:
     """Cubic between samples, so that a slow tablet gives no corners; averaged over the samples of a fast one."""
     substeps = min(max(round(1 / (TRACK_RATE_HZ * step)), 1), 8)
     at = (grid[:, None] + ((np.arange(substeps) + 0.5) / substeps - 0.5) / TRACK_RATE_HZ).ravel()
-    # Across a lift, the pen's speed at either end says little about the middle.
-    return cubic(t, xy, at, reach=6 * max(step, 0.01)).reshape(len(grid), substeps, 2).mean(axis=1)
+    reach, rounds = (SLOPE_REACH_S, SPLINE_ROUNDS) if any_device else (max(6 * step, SLOPE_REACH_S), 0)
+    return cubic(t, xy, at, reach, rounds).reshape(len(grid), substeps, 2).mean(axis=1)

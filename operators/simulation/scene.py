@@ -58,7 +58,8 @@ class Simulation:
 def simulate(trace: PenTrace, profile: RadarProfile, scene: Scene, seed: int | list[int]) -> Simulation:
     profile.require_decodable()
     random = np.random.default_rng(seed)
-    path = pen_track(trace)[:, :2].astype(float) * scene.size_m
+    # The scene must stay as it was fixed, whatever later recipes do to a pen's track.
+    path = pen_track(trace, any_device=False)[:, :2].astype(float) * scene.size_m
     before, after = (np.full(round(rest * TRACK_RATE_HZ), 0) for rest in random.uniform(0.3, 1.5, 2))
     rested = path[np.r_[before, np.arange(len(path)), after - 1]]
     times = np.arange(len(rested)) / TRACK_RATE_HZ
@@ -143,8 +144,9 @@ def _record(world: _World, profile: RadarProfile, frames: int, seed: int, block_
     offsets = p.word_offsets()
     for first in range(0, frames, block_frames):
         block = np.zeros((min(block_frames, frames - first), p.loops, p.loop_words), np.int16)
-        for frame, words in enumerate(block, first):
-            range_m, sines = world.movers(frame * p.frame_period_s + chirp_times)
+        times = (first + np.arange(len(block)))[:, None] * p.frame_period_s + chirp_times
+        movers = (part.reshape(*times.shape, -1) for part in world.movers(times.ravel()))
+        for words, range_m, sines in zip(block, *movers):
             jitter = random.normal(0, scene.phase_noise_rad, len(chirp_times))
             turns = range_m * (2 / p.wavelength_m)
             phase = (2 * np.pi * (turns - np.floor(turns)) + jitter[:, None]).astype(np.float32)

@@ -60,6 +60,10 @@ class Generated:
             plan = with_slips(plan, now)
         return (tablet or Tablet()).record(perform(plan, halting, now), now)
 
+    def own_random(self, purpose: int) -> Random:
+        """Numbers that no other signature shares."""
+        return self._stream(LABELS.index(self.label) + 1, purpose, self.number)
+
     def _stream(self, *key: int) -> Random:
         return np.random.default_rng([self.seed, self.signer, *key])
 

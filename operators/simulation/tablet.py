@@ -8,7 +8,7 @@ from mmsign.formats.pen.trace import PenTrace
 from mmsign.operators.simulation.distributions import Floats, LogNormal, Random
 from mmsign.operators.simulation.hand import RATE_HZ, TOUCHING_DOWN, PenMotion
 
-RATES_HZ = [50, 60, 75, 100, 100, 120, 133, 200]
+RATES_HZ = [30, 40, 60, 60, 75, 100, 100, 100, 120, 133, 200]
 FEWEST_POINTS_ACROSS, MOST_POINTS_ACROSS = 250, 8000
 PRESSURE_SHARE, PRESSURE_GAMMA, PRESSURE_LEVELS = 0.65, LogNormal(1, 0.3), 1023
 DECIMALS = 4

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -14,8 +15,6 @@ from mmsign.operators.features import Features
 from mmsign.pipelines.runtime.cluster import quiet_ray_data
 from mmsign.pipelines.runtime.sealing import RunKey
 
-READ_AHEAD_BYTES = 32 << 20
-"""Of a worker's coming turns, beside the very next. Ray Data would otherwise read on until its store is half full."""
 Rows = Iterable[tuple[Labels, Features | None]]
 
 
@@ -44,29 +43,31 @@ class ShardFiles:
 
     def stream(self, turns: Sequence[Sequence[int]]) -> Iterator[dict[int, list[Signer]]]:
         """Each turn's shards. Ray Data fetches the next turn during this one, and only this process decrypts it."""
+        with ThreadPoolExecutor(1) as fetcher:
+            coming = fetcher.submit(self._fetched, turns[0])
+            for following in [*turns[1:], ()]:
+                fetched, coming = coming.result(), fetcher.submit(self._fetched, following)
+                yield {shard: self._opened(pieces) for shard, pieces in fetched.items()}
+
+    def _fetched(self, shards: Sequence[int]) -> dict[int, list[bytes]]:
+        """A dataset for each turn, taken whole. One that waits for its reader spins, and takes most of a core."""
+        if not shards:
+            return {}
         import ray.data
 
         quiet_ray_data()
-        wanted = ray.data.from_items([{"shards": list(turn)} for turn in turns], override_num_blocks=len(turns))
-        options = wanted.context.execution_options
-        options.preserve_order = True
-        options.resource_limits = ray.data.ExecutionResources.for_limits(object_store_memory=READ_AHEAD_BYTES)
+        wanted = ray.data.from_items([{"shard": shard} for shard in shards], override_num_blocks=1)
         # Training workers may hold every CPU, and a task that asked for one would wait for ever.
-        fetched = wanted.map_batches(
-            self._fetch, batch_size=None, batch_format="pyarrow", num_cpus=0, compute=ray.data.TaskPoolStrategy(size=1)
-        )
-        for batch in fetched.iter_batches(batch_size=1, batch_format="pyarrow", prefetch_batches=0):
-            yield {
-                shard.as_py(): self._opened(piece.as_buffer() for piece in pieces)
-                for shard, pieces in zip(batch["shards"][0], batch["pieces"][0])
-            }
+        rows = wanted.map_batches(self._fetch, batch_size=None, batch_format="pyarrow", num_cpus=0)
+        batches: Any = rows.iter_batches(batch_size=None, batch_format="pyarrow")
+        return {row["shard"]: row["pieces"] for batch in batches for row in batch.to_pylist()}
 
     def _opened(self, pieces: Iterable[bytes]) -> list[Signer]:
         return group_by_signer(row for piece in pieces for row in self.key.open(piece))
 
-    def _fetch(self, turns: pa.Table) -> pa.Table:
-        pieces = [[self._pieces(shard) for shard in turn] for turn in turns["shards"].to_pylist()]
-        return turns.append_column("pieces", pa.array(pieces, pa.list_(pa.list_(pa.large_binary()))))
+    def _fetch(self, shards: pa.Table) -> pa.Table:
+        pieces = [self._pieces(shard) for shard in shards["shard"].to_pylist()]
+        return shards.append_column("pieces", pa.array(pieces, pa.list_(pa.large_binary())))
 
     def _pieces(self, shard: int) -> list[bytes]:
         from pyarrow.fs import FileSelector

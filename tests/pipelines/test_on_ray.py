@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 import pytest
 from own_work import EchoPower
 from signing import BANK
-from support import SMALL, crowd, free_port, pen, plain_server, radar, until, words
+from support import SMALL, crowd, free_port, pen, pen_signers, plain_server, radar, until, words
 from tenant import enrol_tenant
 
 from mmsign.formats import Unavailable, read_dataset, read_recording
@@ -40,7 +40,7 @@ from mmsign.pipelines.features import build_features
 from mmsign.pipelines.ingest import ingest
 from mmsign.pipelines.reports.html import write_report
 from mmsign.pipelines.runtime import jobs
-from mmsign.pipelines.runtime.cluster import SPARE_CPUS, cores, own_logs, ray_running
+from mmsign.pipelines.runtime.cluster import SPARE_CPUS, arrow_location, cores, own_logs, ray_running
 from mmsign.pipelines.runtime.jobs import run_jobs
 from mmsign.pipelines.runtime.progress import silent
 from mmsign.pipelines.runtime.sealing import RunKey, sealed_runner
@@ -227,6 +227,19 @@ def test_four_workers_train_and_calibrate_what_one_process_does(tmp_path, monkey
     # The bias cancels in every distance, so it only follows rounding errors.
     assert np.allclose(ours.verifier.weights["2.weight"], alone.verifier.weights["2.weight"], atol=1e-4)
     assert ours.calibration.level(3).threshold == pytest.approx(alone.calibration.level(3).threshold, abs=0.01)
+
+
+def test_no_dataset_keeps_running_while_a_worker_trains_on_a_turn(tmp_path):
+    """Ray Data's executor spins for as long as its output is not taken."""
+    system, root = arrow_location(tmp_path)
+    with shard_files.shard_files(system, root) as files:
+        for shard, signer in enumerate(pen_signers(8)):
+            files.write("0", [(one.labels, one.features) for one in signer.every()], {signer.name: shard})
+        turns = files.stream([[shard] for shard in range(8)])
+        assert [one.name for one in next(turns)[0]] == [pen_signers(8)[0].name]
+        until(lambda: not any(thread.name.startswith("StreamingExecutor") for thread in threading.enumerate()), 20)
+        assert list(next(turns)) == [1]
+        turns.close()
 
 
 def test_calibration_on_ray_is_that_of_one_process(samples, monkeypatch):

@@ -13,7 +13,7 @@ FAR = np.float32(1e30)
 
 
 @kernel
-def _fill(first: Floats, second: Floats, rooted: bool, step_cost: float, kept: int) -> Floats:
+def _fill(first: Floats, second: Floats, rooted: bool, step_cost: float, band: float, kept: int) -> Floats:
     """table[(i + j + 2) % kept, i + 1] is the least cost of reaching the pair (i, j)."""
     (n, channels), m = first.shape, len(second)
     rows, columns = np.zeros((channels, n + LANES), np.float32), np.zeros((channels, m + LANES), np.float32)
@@ -22,9 +22,10 @@ def _fill(first: Floats, second: Floats, rooted: bool, step_cost: float, kept: i
     table = np.empty((kept, n + 2 + LANES), np.float32)
     table[:2] = FAR
     table[0, 0] = 0
-    aside = splat(step_cost)
+    aside, reach = splat(step_cost), int(band * n * m / (n + m)) + 2
     for diagonal in range(n + m - 1):
-        low, high = max(diagonal - m + 1, 0), min(diagonal + 1, n)
+        middle = diagonal * n // (n + m)
+        low, high = max(diagonal - m + 1, middle - reach, 0), min(diagonal + 1, middle + reach + 1, n)
         older, old, new = diagonal % kept, (diagonal + 1) % kept, (diagonal + 2) % kept
         for i in range(low, high, LANES):
             cost = splat(0.0)
@@ -40,14 +41,17 @@ def _fill(first: Floats, second: Floats, rooted: bool, step_cost: float, kept: i
 @kernel
 def warp_cost(first: Floats, second: Floats, rooted: bool) -> float:
     """The least sum along a path of Euclidean distances, or of their squares."""
-    return _fill(first, second, rooted, 0.0, 3)[(len(first) + len(second)) % 3, len(first)]
+    return _fill(first, second, rooted, 0.0, 1.0, 3)[(len(first) + len(second)) % 3, len(first)]
 
 
 @kernel
-def warp_path(first: Floats, second: Floats, step_cost: float) -> NDArray[np.intp]:
-    """[2, step]: the pairs on the path of least Euclidean distance, where standing still in either costs extra."""
+def warp_path(first: Floats, second: Floats, step_cost: float, band: float = 1.0) -> NDArray[np.intp]:
+    """[2, step]: the pairs on the path of least Euclidean distance, where standing still in either costs extra.
+
+    Neither gets ahead of the other by more than the `band`, as a share of its own length.
+    """
     i, j = len(first) - 1, len(second) - 1
-    table = _fill(first, second, True, step_cost, i + j + 3)
+    table = _fill(first, second, True, step_cost, band, i + j + 3)
     path = np.empty((2, i + j + 1), np.intp)
     at = i + j
     while i or j:

@@ -8,8 +8,11 @@ from mmsign.formats.pen.trace import PEN_CHANNELS, PenTrace
 from mmsign.operators.pen.clock import LIFT_STEPS, evened_clock, mended_clock
 from mmsign.operators.series import TRACK_RATE_HZ, cubic
 
-PEN_TRACK = {name: column for column, name in enumerate(PEN_CHANNELS)}
-"""A pen track's columns. A channel that is missing or constant is NaN throughout."""
+PEN_TRACK = {name: column for column, name in enumerate((*PEN_CHANNELS, "rate_hz"))}
+"""A pen track's columns. A channel that is missing or constant is NaN throughout.
+
+The last is the device's own rate, the same in every row. Recipe r1 lacks it.
+"""
 FEWEST_POINTS = 8
 SHORTEST_S = 0.2
 SLOWEST_RATE_HZ = 24
@@ -62,7 +65,7 @@ def pen_track(trace: PenTrace, *, any_device: bool = True) -> NDArray[np.float32
                 times = np.maximum.accumulate(trace.t[known])
                 times, values = times + np.interp(times, np.maximum.accumulate(raw_t), t - raw_t), values[known]
             track[:, PEN_TRACK[name]] = np.interp(grid, times, values)
-    return track
+    return np.column_stack([track, np.full(len(grid), 1 / step, np.float32)]) if any_device else track
 
 
 def _refuse_coarse(xy: NDArray[np.float64], step: float) -> None:

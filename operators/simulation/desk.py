@@ -12,10 +12,9 @@ from mmsign.operators.simulation.distributions import Random, Uniform
 
 TAP_AWAY, TAP_APART_S, TAP_S = Uniform(0.65, 1.5), Uniform(0.2, 1.5), Uniform(0.02, 0.1)
 """A stray tap's distance from the middle, in signature widths; its time from the signature; and its own."""
-Change = Callable[[PenTrace, Random], PenTrace]
 
 
-def mapped(trace: PenTrace, _: Random, matrix: list[list[float]]) -> PenTrace:
+def mapped(trace: PenTrace, random: Random, matrix: list[list[float]]) -> PenTrace:
     x, y = np.array(matrix) @ [trace.channels["x"], trace.channels["y"]]
     return PenTrace(trace.t, trace.channels | {"x": x, "y": y})
 
@@ -51,7 +50,7 @@ def at_rate(trace: PenTrace, random: Random, rate_hz: float) -> PenTrace:
     return PenTrace(at, {name: np.interp(at, t, column) for name, column in channels.items()} | {"x": x, "y": y})
 
 
-def with_rounded_times(trace: PenTrace, _: Random, tick_s: float) -> PenTrace:
+def with_rounded_times(trace: PenTrace, random: Random, tick_s: float) -> PenTrace:
     return PenTrace(np.round(trace.t / tick_s) * tick_s, trace.channels)
 
 
@@ -59,7 +58,9 @@ def without_pressure(trace: PenTrace) -> PenTrace:
     """The points in the air go with it, as on a device that has none."""
     pressure = trace.channels.get("pressure", np.zeros(len(trace.t)))
     kept = pressure != 0 if (pressure > 0).any() else slice(None)
-    return PenTrace(trace.t[kept], {name: column[kept] for name, column in trace.channels.items() if name != "pressure"})
+    return PenTrace(
+        trace.t[kept], {name: column[kept] for name, column in trace.channels.items() if name != "pressure"}
+    )
 
 
 def lasting(trace: PenTrace, seconds: float) -> PenTrace:
@@ -79,7 +80,7 @@ def _step(trace: PenTrace) -> float:
     return float(np.median(steps[steps > 0]))
 
 
-HARMLESS: dict[str, Change] = {
+HARMLESS: dict[str, Callable[..., PenTrace]] = {
     "turned 20 degrees": partial(turned, degrees=20),
     "turned 90 degrees": partial(turned, degrees=90),
     "y downwards": partial(mapped, matrix=[[1, 0], [0, -1]]),
@@ -90,3 +91,4 @@ HARMLESS: dict[str, Change] = {
     "times rounded to 16 ms": partial(with_rounded_times, tick_s=0.016),
     "30 Hz": partial(at_rate, rate_hz=30),
 }
+"""Each takes a trace and `random`."""

@@ -33,6 +33,8 @@ HALTING_BY_SLOWNESS = 0.15
 FORGED_LIFTS = (0.08, 0.015)
 FASTEST_LOG_SLOWNESS, SLOWNESS_IN_AIR = -0.3, 1.4
 UNEVEN_SLOWNESS, LEAST_UNEVEN = 0.3, 0.1
+PRESSURE_COPIED = Uniform(0, 0.9)
+"""The share of the signer's pressure that a forger has too, since the shape dictates it and the ink shows it."""
 FORGER_OVERLAP_SPREAD, FORGER_DOWNSTROKE_PRESSURE = 0.2, Normal(0.08, 0.08)
 
 
@@ -84,7 +86,11 @@ def forged(plan: StrokePlan, random: Random, skill: Skill) -> tuple[StrokePlan, 
         downstroke_pressure=FORGER_DOWNSTROKE_PRESSURE.draw(random),
         grip_deg=GRIP_DEG.draw(random),
     )
-    return copy, HALTING.draw(random) + HALTING_BY_SLOWNESS * max(slowness, 0) * random.random()
+    halting, pressed = (
+        HALTING.draw(random) + HALTING_BY_SLOWNESS * max(slowness, 0) * random.random(),
+        PRESSURE_COPIED.draw(random),
+    )
+    return replace(copy, pressures=pressed * plan.pressures + (1 - pressed) * copy.pressures), halting
 
 
 def with_slips(plan: StrokePlan, random: Random) -> StrokePlan:

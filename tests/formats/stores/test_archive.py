@@ -77,11 +77,11 @@ def test_features_of_another_recipe_are_derived_again(dataset, tmp_path, monkeyp
     ingest(dataset, tmp_path / "archive")
     extracted(tmp_path / "archive", tmp_path / "features")
     before = [features.track for _, features in samples.Samples(tmp_path / "features", "radar").rows()]
-    monkeypatch.setitem(RECIPES, "r2", RECIPES["r1"])
-    FeatureStore(tmp_path / "features").move_other_recipes_aside("r2")
+    monkeypatch.setitem(RECIPES, "later", RECIPES["r1"])
+    FeatureStore(tmp_path / "features").move_other_recipes_aside("later")
     assert not FeatureStore(tmp_path / "features").parts()
     after = [
-        features.track for _, features in samples.Samples(tmp_path / "features", "radar").rows(recipe=Recipe("r2"))
+        features.track for _, features in samples.Samples(tmp_path / "features", "radar").rows(recipe=Recipe("later"))
     ]
     assert len(after) == 4 and all(
         np.allclose(a, b, atol=2e-3) and not np.array_equal(a, b) for a, b in zip(before, after)

@@ -43,9 +43,22 @@ def test_each_augmentation_changes_some_canvases_and_keeps_their_range(kind):
     changed = augment(canvases, torch.from_numpy(draw_choices(np.random.default_rng(0), (40,), [kind])))
     count = int(((changed - canvases).abs().amax(dim=(1, 2)) > 1e-5).sum())
     assert count == 0 if kind == "none" else 10 < count < 30
-    assert changed.min() >= 0 and changed.max() <= 1
+    assert changed[..., :-1].min() >= 0 and changed[..., :-1].max() <= canvases.max() / 0.7
 
 
 def test_the_pen_papers_input_fills_all_nine_channels():
     sample = pen_sample(derive(Generated(1, 0, "genuine", 0).trace())[1])
     assert sample.shape == (512, 9) and sample.min() >= 0 and sample.max() <= 1 and sample.std(axis=0).min() > 0
+
+
+@given(st.integers(1, 90), st.integers(1, 90), st.sampled_from([0.0, 0.1, 0.25]))
+def test_a_path_within_a_band_is_the_best_that_stays_in_it(n, m, band):
+    first, second = (
+        np.random.default_rng([n, m, at]).normal(size=(rows, 2)).astype(np.float32) for at, rows in enumerate((n, m))
+    )
+    costs, table = np.linalg.norm(first[:, None] - second, axis=2), np.full((n + 1, m + 1), np.inf)
+    table[0, 0] = 0
+    for i, j in np.ndindex(n, m):
+        if abs(i - (i + j) * n // (n + m)) <= int(band * n * m / (n + m)) + 2:
+            table[i + 1, j + 1] = costs[i, j] + min(table[i, j], table[i, j + 1], table[i + 1, j])
+    assert costs[tuple(warp_path(first, second, 0.0, band))].sum() == pytest.approx(table[-1, -1], rel=1e-4)

@@ -1,0 +1,190 @@
+"""The default verifier: the radar paper's time patches, attention and MAML, on what differs along an alignment.
+
+It is meta-trained on one signer at a time, and verifies without torch.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from statistics import median
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmsign.formats.errors import InputError
+from mmsign.models.verifier import Arrays
+from mmsign.models.verifiers.aligned import encode, tap_rows
+from mmsign.models.verifiers.pairwise import AMONG, PairwiseVerifier
+from mmsign.models.verifiers.reader import Evidence, adapted_head, each_left_out, summarised
+from mmsign.operators.features import Features
+from mmsign.operators.matching.gaps import (
+    BINS,
+    FIRST_ALIGNED,
+    FIRST_ENCODED,
+    GAPS,
+    PRESSURE_GAPS,
+    VECTOR_COLUMNS,
+    binned_gaps,
+)
+from mmsign.operators.matching.kinematics import ENCODER_INPUTS, OVERALL, VECTORS, Kinematics, kinematics
+from mmsign.operators.matching.pose import BAND, STEP_COST, Pose, best_pose, posed
+from mmsign.operators.matching.warping import Floats, warp_path
+from mmsign.operators.pen.dots import without_end_dots
+
+if TYPE_CHECKING:
+    from mmsign.models.training.learner import Learner
+
+OUTLINE = [
+    2 * VECTORS.index(name) + axis for name in ("position", "velocity", "local shape", "direction") for axis in (0, 1)
+]
+OUTLINE_ROWS = 4
+"""Every so many rows are enough to find the pose."""
+ENCODED_WEIGHT = 1.5
+"""In the alignment, against vectors of unit RMS."""
+CONSULTED = 3
+"""So many references say how a signature is to be read."""
+STRETCH_STEP, LEAST_STRETCH, MOST_STEPS = math.log(4 / 3), 0.25, 5
+"""Logarithms. Pads' units differ by such steps, such as 16:9 by two. Less than the least is the hand's own doing."""
+COARSE_PENALTY = 0.7
+"""A slow pad hides a forger's faults too, so the network's odds alone would pass more forgeries there. This is taken
+from the score at 30 Hz, and keeps their rate about as on a fast pad."""
+HEAD = "head"
+
+
+class Description(NamedTuple):
+    columns: Floats
+    """[time, column]: the vectors and scalars of `Kinematics`, and then the encoding."""
+    outline: Floats
+    """[every few rows, OUTLINE]. A radar's has no rows, since its one axis cannot be turned."""
+    overall: Floats
+
+
+@dataclass(frozen=True)
+class Readings:
+    """The ways to read one signature. Only its references can tell which is right."""
+
+    tracks: list[Floats]
+    """Whole, and then without the dots at its ends, which may be stray taps."""
+    descriptions: dict[tuple[int, int], Description] = field(default_factory=dict)
+    """Those made so far, by track and by the steps of stretch that are undone."""
+
+
+def described(motion: Kinematics, encoded: Floats, *, may_turn: bool) -> Description:
+    rows = len(motion.vectors) // OUTLINE_ROWS * OUTLINE_ROWS if may_turn else 0
+    outline = motion.vectors[:rows, OUTLINE].reshape(-1, OUTLINE_ROWS, len(OUTLINE)).mean(axis=1)
+    columns = np.hstack([motion.vectors, motion.scalars, encoded], dtype=np.float32)
+    return Description(columns, np.ascontiguousarray(outline, np.float32), motion.overall)
+
+
+def aligned(reference: Description, questioned: Description) -> tuple[Floats, NDArray[np.intp]]:
+    """The questioned signature's columns in the reference's pose, and [reference or questioned, step] rows."""
+    columns = questioned.columns
+    if len(reference.outline):
+        pose = _pose(reference, questioned)
+        columns = posed(columns, pose.turn, pose.sign, VECTOR_COLUMNS)
+    return columns, warp_path(_for_warping(reference.columns), _for_warping(columns), STEP_COST, BAND)
+
+
+def _pose(reference: Description, questioned: Description) -> Pose:
+    return best_pose(reference.outline, questioned.outline)
+
+
+def _for_warping(columns: Floats) -> Floats:
+    return np.concatenate([columns[:, FIRST_ALIGNED:VECTOR_COLUMNS], ENCODED_WEIGHT * columns[:, FIRST_ENCODED:]], 1)
+
+
+def evidence_of(
+    gaps: Floats, among: Floats, questioned: Sequence[Description], references: Sequence[Description]
+) -> Evidence:
+    """Pressure counts only where the questioned signature and every reference have it."""
+    seen = np.ones((len(gaps), len(GAPS)), np.float32)
+    seen[:, PRESSURE_GAPS] = ~np.isnan(gaps[:, :, 0, PRESSURE_GAPS[0]]).any(axis=1, keepdims=True)
+    gaps, among = gaps.copy(), among.copy()
+    for values in (gaps, among):
+        values[..., PRESSURE_GAPS] = np.nan_to_num(values[..., PRESSURE_GAPS])
+    asked, own = (np.array([one.overall for one in some]) for some in (questioned, references))
+    return Evidence(gaps, among, np.ones((1, len(references)), np.float32), seen, asked, own)
+
+
+class MetaVerifier(PairwiseVerifier):
+    method = "meta"
+    prepared_type = Description
+    learns_from_forgeries = True
+    default_steps, learning_rate = 300, 4e-3
+    default_sizes: ClassVar[Mapping[str, int]] = {"encoder": 24, "encoded": 8, "width": 24, "hidden": 32}
+
+    @classmethod
+    def learner(cls) -> "type[Learner]":
+        from mmsign.models.training.meta_learner import MetaLearner
+
+        return MetaLearner
+
+    @classmethod
+    def checked_sizes(cls, given: Mapping[str, int]) -> dict[str, int]:
+        if (sizes := super().checked_sizes(given))["encoded"] < ENCODER_INPUTS:
+            message = f"encoded is at least {ENCODER_INPUTS}, since it starts as the inputs themselves"
+            raise InputError("bad_setting", message)
+        return sizes
+
+    def prepare(self, features: Features) -> Readings:
+        readings = Readings(without_end_dots(features.track) if self.sensor == "pen" else [features.track])
+        self._description(readings)
+        return readings
+
+    def best_reading(self, readings: Readings, references: Sequence[Description]) -> Description:
+        """Without any stray tap, and in the references' units."""
+        found = self._description(readings, track := self.best_track(readings, references))
+        if self.sensor != "pen":
+            return found
+        stretch = median(self.recalled(_pose, one, found).log_stretch for one in references[:CONSULTED])
+        steps = max(min(round(stretch / STRETCH_STEP), MOST_STEPS), -MOST_STEPS) if abs(stretch) > LEAST_STRETCH else 0
+        return self._description(readings, track, steps)
+
+    def best_track(self, readings: Readings, references: Sequence[Description]) -> int:
+        """The one of `readings.tracks` whose ends are most like the references'."""
+
+        def distance(track: int) -> float:
+            reading = self._description(readings, track)
+            return sum(self.recalled(_pose, one, reading).distance for one in references[:CONSULTED])
+
+        return min(range(len(readings.tracks)), key=distance) if len(readings.tracks) > 1 else 0
+
+    def _description(self, readings: Readings, track: int = 0, steps: int = 0) -> Description:
+        if (track, steps) not in readings.descriptions:
+            rows = readings.tracks[track].copy()
+            rows[:, 1] /= math.exp(steps * STRETCH_STEP)
+            motion = kinematics(Features(self.sensor, rows))
+            encoded = encode(self.weights, motion.inputs, tap_rows(len(motion.inputs)))
+            readings.descriptions[track, steps] = described(motion, encoded, may_turn=self.sensor == "pen")
+        return readings.descriptions[track, steps]
+
+    def compare(self, reference: Description, questioned: Description) -> Floats:
+        """[BINS, GAPS]."""
+        if reference.columns is questioned.columns:
+            return np.zeros((BINS, len(GAPS)), np.float32)
+        return binned_gaps(reference.columns, *aligned(reference, questioned))
+
+    def enrol(self, references: Sequence[Readings], forgeries: Sequence[Readings] = ()) -> Arrays:
+        """Steps on the references alone gain nothing measurable, so the last layer adapts only given forgeries."""
+        first, *later = references
+        own = [self._description(first, self.best_track(first, [self._description(one) for one in later[:CONSULTED]]))]
+        for one in later:
+            own.append(self.best_reading(one, own))
+        among = np.ascontiguousarray(self.distances(own, own).swapaxes(0, 1))
+        template = self.kept(own) | {AMONG: among, HEAD: self.weights[HEAD]}
+        if forgeries:
+            forged = summarised(np, self.weights, evidence := self._evidence(template, forgeries))
+            genuine = summarised(np, self.weights, each_left_out(np, evidence)) if len(own) > 1 else ()
+            template[HEAD] = adapted_head(np, self.weights, genuine, forged)
+        return template
+
+    def score(self, template: Arrays, questioned: Sequence[Readings]) -> NDArray[np.float64]:
+        evidence = self._evidence(template, questioned)
+        coarseness = evidence.questioned_overall[:, OVERALL.index("coarseness")]
+        return (summarised(np, self.weights, evidence) @ template[HEAD] - COARSE_PENALTY * coarseness).astype(float)
+
+    def _evidence(self, template: Arrays, questioned: Sequence[Readings]) -> Evidence:
+        references = self.references(template)
+        asked = [self.best_reading(readings, references) for readings in questioned]
+        return evidence_of(self.distances(references, asked), template[AMONG], asked, references)

@@ -27,14 +27,13 @@ from mmsign.operators.features import Features
 from mmsign.operators.matching.motion import ENCODER_INPUTS, motion
 from mmsign.operators.matching.time_functions import has_pressure
 from mmsign.operators.matching.warping import warp_path
+from mmsign.operators.simulation.track_edits import unfinished
 
 SIGNERS_EACH, GENUINE_EACH, FORGED_EACH = 2, 3, 2
 """A step takes so many signers from each group, and so many signatures for each signer."""
 SHARPNESS = 8.0
 """Of the loss, for a unit of log distance."""
-UNFINISHED_EACH, UNFINISHED_SHARES, FEWEST_ROWS = 3, (0.5, 0.75), 8
-ENDS_EARLY_SHARE = 0.7
-"""Of unfinished signatures. The rest begin late."""
+UNFINISHED_EACH = 3
 HEAD_PROTOCOL = Protocol((1, 3, 5), draws=2, random_forgeries=6)
 HEAD_KINDS = np.array([scoring_head.OWN, scoring_head.FORGED, scoring_head.FORGED, scoring_head.STRANGERS])
 """For each kind of trial."""
@@ -128,16 +127,11 @@ def _cases(
     verifier: AlignedVerifier, signers: Sequence[Signer]
 ) -> Iterator[tuple[scoring_head.Evidence, NDArray[np.intp]]]:
     random = np.random.default_rng(0)
-    unfinished: dict[int, list[Description]] = {}
-
-    def part_of(features: Features) -> Description:
-        rows = max(round(len(features.track) * random.uniform(*UNFINISHED_SHARES)), FEWEST_ROWS)
-        part = features.track[:rows] if random.random() < ENDS_EARLY_SHARE else features.track[-rows:]
-        return verifier.prepare(Features(features.sensor, part))
+    parts: dict[int, list[Description]] = {}
 
     for one in enrolments(verifier, signers, HEAD_PROTOCOL):
-        if (signer := one.trials["signer"][0]) not in unfinished:
+        if (signer := one.trials["signer"][0]) not in parts:
             last = signers[signer].samples[GENUINE][-UNFINISHED_EACH:]
-            unfinished = {signer: [part_of(sample.features) for sample in last]}
-        kinds = np.r_[HEAD_KINDS[one.trials["kind"]], [scoring_head.UNFINISHED] * len(unfinished[signer])]
-        yield verifier.evidence(one.template, one.questioned + unfinished[signer]), kinds
+            parts = {signer: [verifier.prepare(unfinished(sample.features, random)) for sample in last]}
+        kinds = np.r_[HEAD_KINDS[one.trials["kind"]], [scoring_head.UNFINISHED] * len(parts[signer])]
+        yield verifier.evidence(one.template, one.questioned + parts[signer]), kinds

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -49,7 +49,7 @@ class Learner(ABC):
         """Takes the signers that the next steps draw from, in place of the earlier ones."""
         self.groups = groups
         self.indexes: dict[int, SampleIndex] = {}
-        self.inputs: list[NDArray[np.float32]] = []
+        self.inputs: list[Any] = []
         """Of every group's signatures, in the rows that the indexes give."""
         shared: dict[int, SampleIndex] = {}  # With few signers, several groups are given the same list.
         for group, signers in self.groups.items():
@@ -64,7 +64,7 @@ class Learner(ABC):
         """With fresh weights, of `self.sizes`."""
 
     @abstractmethod
-    def model_input(self, features: Features) -> NDArray[np.float32]: ...
+    def model_input(self, features: Features) -> Any: ...
 
     @abstractmethod
     def gradient(self, step: int) -> tuple[Tensor, Sequence[Tensor]]:

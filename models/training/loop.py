@@ -21,6 +21,8 @@ from mmsign.models.verifier import Arrays
 CHECKS = 8
 """How often a run is validated and saved."""
 VALIDATION = Protocol((1, 5), draws=1, random_forgeries=4)
+LATER_CHECKPOINT_SLACK = 1.1
+"""A few signers' error is this noisy, and weights from late in a run, at a low learning rate, are the steadier."""
 WARM_UP_SHARE = 0.03
 FINE_TUNING_SHARE = 0.25
 """Of its method's learning rate, for a run that goes on from trained weights."""
@@ -88,11 +90,13 @@ class TrainingLoop:
 
     def _check(self, step: int, loss: float | None) -> CurvePoint:
         error, learner = self._validation_error(), self.learner
-        # Untrained weights are no candidate, but those that the run started from are.
-        rivals = [
-            p.validation_error for p in self.curve if p.validation_error is not None and (p.step or learner.start)
+        # Untrained weights are no candidate, but those that the run started from are, and win any doubt.
+        bounds = [
+            point.validation_error * (LATER_CHECKPOINT_SLACK if point.step else 1)
+            for point in self.curve
+            if point.validation_error is not None and (point.step or learner.start)
         ]
-        if error is None or error <= min(rivals, default=1):
+        if error is None or error <= min(bounds, default=1):
             self.best = learner.arrays()
         self.curve.append(CurvePoint(step, loss, error))
         return self.curve[-1]

@@ -7,12 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmsign.formats.errors import InputError
-from mmsign.models.evaluation.trials import GENUINE, IMITATIVE, RANDOM, SKILLED, Trials, ranked
+from mmsign.models.evaluation.trials import GENUINE, IMITATIVE, RANDOM, RETIMED, SKILLED, Trials, ranked
 
 FALSE_ACCEPT_RATE, LOWEST_RATE = 0.02, 0.001
 CALIBRATED_REFERENCES = (1, 2, 3, 5, 10)
 RANDOM_SHARE = 0.05
 """Other people's signatures may pass at only this share of the rate allowed to forgeries."""
+IMITATIVE_FACTOR = 4
+"""Forgers who copy the timing too may pass at no more than this multiple of it."""
 FEWEST_FORGED_SIGNERS = 10
 FEWEST_EXPECTED_ACCEPTS = 4
 """A rate is only measurable with enough forgeries for this many to pass at it."""
@@ -113,7 +115,7 @@ def no_looser_than(new: Calibration, new_trials: Trials, old: Calibration, old_t
         own, old_threshold = new_trials["references"] == count, old.level(count).threshold
         now, before = new.apply(new_trials["score"][own], count), old.apply(old_trials["score"][own], count)
         kinds = new_trials["kind"][own]
-        for chosen in (kinds == SKILLED, kinds == IMITATIVE, kinds != RANDOM):
+        for chosen in (kinds == SKILLED, kinds == IMITATIVE, kinds == RETIMED, kinds != RANDOM):
             if chosen.any():
                 ranked_before = np.sort(before[chosen])
                 shift = np.interp(old_threshold, ranked_before, np.sort(now[chosen]) - ranked_before)
@@ -128,9 +130,9 @@ def _tightened(level: Level, raw: Trials, false_accept_rate: float) -> Level:
     threshold = level.threshold
     # The first K references are the real case, and random draws are many more; each must meet the rate.
     for own in (trials[trials["draw"] == 0], trials[trials["draw"] > 0]):
-        for kind, rate in ((SKILLED, false_accept_rate), (RANDOM, false_accept_rate * RANDOM_SHARE)):
+        for kind, factor in ((SKILLED, 1), (IMITATIVE, IMITATIVE_FACTOR), (RANDOM, RANDOM_SHARE), (RETIMED, 1)):
             if found := ranked(own, kind):
-                scores, chosen = found
+                (scores, chosen), rate = found, min(factor * false_accept_rate, 0.5)
                 needed = [curve.threshold_for(rate) for curve in scores.resampled(chosen["signer"], rounds=50)]
                 threshold = max(threshold, float(np.quantile(needed, CONFIDENCE, method="higher")))
     genuine = trials["score"][(trials["kind"] == GENUINE) & (trials["draw"] == 0)]

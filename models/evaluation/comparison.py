@@ -10,7 +10,7 @@ from mmsign.models.evaluation.calibration import CALIBRATED_REFERENCES, FALSE_AC
 from mmsign.models.evaluation.metrics import error_curve
 from mmsign.models.evaluation.spreading import Runner, spread_trials
 from mmsign.models.evaluation.synthetic import fair_trials, forged
-from mmsign.models.evaluation.thresholds import _stand_ins
+from mmsign.models.evaluation.thresholds import generated_stand_ins
 from mmsign.models.evaluation.trials import GENUINE, IMITATIVE, KINDS, RANDOM, SKILLED, Protocol, Signer, Trials
 from mmsign.models.model import Model
 
@@ -52,7 +52,7 @@ def enrolment_modes(*models: Model) -> list[bool]:
 def generated_signers(model: Model, signers: Sequence[Signer], run: Runner) -> tuple[list[Signer], list[Signer]]:
     """Those that may help to set a threshold, and those that judge one."""
     radars = (sample.features.profile for signer in signers for sample in signer.every() if model.recipe.operators)
-    every = _stand_ins(model.sensor, model.recipe, 2 * GENERATED_SIGNERS, next(radars, None), run)
+    every = generated_stand_ins(model.sensor, model.recipe, 2 * GENERATED_SIGNERS, next(radars, None), run)
     return every[:GENERATED_SIGNERS], every[GENERATED_SIGNERS:]
 
 

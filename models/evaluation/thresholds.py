@@ -81,7 +81,7 @@ def _calibration(
 ) -> Calibration:
     # Adapting a network to every draw is what calibrating it costs.
     draws = 1 if verifier.learns_from_forgeries else 2
-    protocol = Protocol(CALIBRATED_REFERENCES, draws, random_forgeries=12, with_forgeries=with_forgeries)
+    protocol = Protocol(CALIBRATED_REFERENCES, draws, random_forgeries=12, with_forgeries=with_forgeries, retimed=True)
     stage = "calibrating, given forgeries" if with_forgeries else "calibrating"
     trials = spread_trials(verifier, signers, protocol, run, stage)
     prior = start.calibration_for(with_forgeries) if start and start.verifier is verifier else None
@@ -90,7 +90,7 @@ def _calibration(
         # The track and the map are alike on every radar. What a user's operator gives need not be.
         radars = (sample.features.profile for signer in signers for sample in signer.every() if recipe.operators)
         count = max(round(FEWEST_EXPECTED_ACCEPTS / rate / 10), 20)
-        stand_ins = _stand_ins(verifier.sensor, recipe, count, next(radars, None), run)
+        stand_ins = generated_stand_ins(verifier.sensor, recipe, count, next(radars, None), run)
         generated = spread_trials(verifier, stand_ins, protocol, run, f"{stage}\ton generated signers")
         if recipe.operators and not enough_forgeries(generated[generated["references"] == 1], rate):
             refused = sum(signer.unusable for signer in stand_ins)
@@ -116,7 +116,9 @@ def _basis(signers: Sequence[Signer]) -> str:
     return f"{len(signers)} signers with {skilled:,} skilled forgeries{simulated}"
 
 
-def _stand_ins(sensor: Sensor, recipe: Recipe, count: int, radar: RadarProfile | None, run: Runner) -> list[Signer]:
+def generated_stand_ins(
+    sensor: Sensor, recipe: Recipe, count: int, radar: RadarProfile | None, run: Runner
+) -> list[Signer]:
     """Generated signers and their forgers, for a threshold where a site has too few forgeries of its own."""
     if (purpose := (sensor, recipe, count, radar)) not in _generated:
         signatures = generated_set(count, 12, 12, 0, STAND_IN_SEED)

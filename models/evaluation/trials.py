@@ -14,9 +14,10 @@ from mmsign.formats.stores.dataset import LABELS, Labels
 from mmsign.models.evaluation.metrics import RankedScores
 from mmsign.models.verifier import Arrays, Prepared, Verifier
 from mmsign.operators.features import Features
+from mmsign.operators.simulation.track_edits import retimed, without_pressure
 
-KINDS = (*LABELS, "random")
-GENUINE, SKILLED, IMITATIVE, RANDOM = range(4)
+KINDS = (*LABELS, "random", "retimed")
+GENUINE, SKILLED, IMITATIVE, RANDOM, RETIMED = range(5)
 RANDOM_FORGERIES = 39
 """For each signer, taken from the other signers in turn."""
 
@@ -59,6 +60,8 @@ class Protocol:
     random_forgeries: int = RANDOM_FORGERIES
     with_forgeries: bool = False
     """Enrols with as many forgeries as references, as the radar paper does. They are then not tested."""
+    retimed: bool = False
+    """Also tries each skilled pen forgery as anyone could improve the file: at the signer's pace, without pressure."""
 
 
 def group_by_signer(rows: Iterable[tuple[Labels, Features | None]]) -> list[Signer]:
@@ -98,6 +101,7 @@ def enrolments(
     """
     prepare = cache(verifier.prepare)
     for index in range(len(signers)) if only is None else only:
+        improved = [verifier.prepare(one) for one in _improved(signers[index])] if protocol.retimed else []
         with verifier.remembering():
             for count, draw, chosen, shown, tested in _draws(signers, index, protocol):
                 if questioned is not None:
@@ -106,14 +110,25 @@ def enrolments(
                     tested = [key for key in every if sample_at(questioned, key).labels.name not in used]
                 if not tested:
                     continue
+                asked = [prepare(sample_at(questioned or signers, key).features) for key in tested]
+                again = [number for kind, _, number in tested if kind == SKILLED and improved]
+                tested += [(RETIMED, index, number) for number in again]
+                asked += [improved[number] for number in again]
                 trials = np.zeros(len(tested), TRIAL)
                 trials["signer"], trials["references"], trials["draw"] = index, count, draw
                 trials["kind"], trials["author"], trials["number"] = np.transpose(tested)
                 template = verifier.enrol(
                     *([prepare(sample_at(signers, key).features) for key in keys] for keys in (chosen, shown))
                 )
-                asked = [prepare(sample_at(questioned or signers, key).features) for key in tested]
                 yield Enrolment(template, asked, trials)
+
+
+def _improved(signer: Signer) -> list[Features]:
+    genuine, skilled = ([sample.features for sample in signer.samples[kind]] for kind in (GENUINE, SKILLED))
+    if not genuine or genuine[0].sensor != "pen":
+        return []
+    rows = float(np.median([len(features.track) for features in genuine]))
+    return [without_pressure(retimed(features, rows)) for features in skilled]
 
 
 def run_trials(

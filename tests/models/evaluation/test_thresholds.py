@@ -7,8 +7,8 @@ import pytest
 from support import extracted, pen, pen_signers
 
 from mmsign.formats import Labels, read_dataset
-from mmsign.models.evaluation.calibration import Calibration, Level, no_looser_than
-from mmsign.models.evaluation.trials import GENUINE, SKILLED, TRIAL, Protocol, group_by_signer
+from mmsign.models.evaluation.calibration import Calibration, Level, fit_calibration, no_looser_than
+from mmsign.models.evaluation.trials import GENUINE, IMITATIVE, RETIMED, SKILLED, TRIAL, Protocol, group_by_signer
 from mmsign.models.model import installed_model, load_model, signer_mark
 from mmsign.models.training.fitting import fit
 from mmsign.models.training.settings import Training
@@ -56,8 +56,8 @@ def test_a_threshold_is_carried_to_the_same_place_among_new_scores():
 
 
 def test_new_weights_on_few_forgeries_keep_the_starts_strictness():
-    start = strict(installed_model("pen"))
-    trained = fit(with_forgeries(pen_signers(12), 2), "pen", Training(steps=16), start)
+    start = strict(installed_model("pen", "aligned"))
+    trained = fit(with_forgeries(pen_signers(12), 2), "pen", Training("aligned", 16), start)
     assert not np.array_equal(trained.verifier.weights["near"], start.verifier.weights["near"])
     assert np.array_equal(trained.verifier.weights["judge"], start.verifier.weights["judge"])
     before, after = (forgeries_accepted(one, pen_signers(30, 10, 8, seed=13), (1, 5)) for one in (start, trained))
@@ -99,3 +99,14 @@ def test_each_spelling_of_a_name_is_one_signer():
     for marked in ("default/Zo\u00eb", "Zoe\u0308"):
         model = replace(installed_model("pen"), seen=frozenset([signer_mark(marked)]))
         assert [model.has_seen(labels.claimed) for labels, _ in rows] == [True] * 3 + [False] * 2
+
+
+@pytest.mark.parametrize(("kind", "rate"), [(RETIMED, 0.02), (IMITATIVE, 0.08)])
+def test_better_forgeries_than_the_skilled_ones_raise_the_threshold(kind, rate):
+    trials = np.zeros(3000, TRIAL)
+    trials["signer"], trials["number"] = np.arange(3000) % 20, np.arange(3000)
+    trials["references"], trials["kind"] = 5, np.repeat([GENUINE, SKILLED, kind], 1000)
+    trials["score"] = np.random.default_rng(0).normal(np.repeat([4, 0, 1.5], 1000))
+    calibration = fit_calibration(trials, 0.02, "")
+    passed = calibration.apply(trials["score"][2000:], 5) >= calibration.level(5).threshold
+    assert rate / 2 < passed.mean() <= rate

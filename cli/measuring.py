@@ -59,12 +59,13 @@ def evaluate(
     train_on: Annotated[
         str | None, Option(help="Another feature store, whose signers join every fold's training.")
     ] = None,
+    desk: Annotated[bool, Option(help="For pens, also try changed signatures and cheaply improved forgeries.")] = True,
     sensor: WhichSensor = None,
     as_json: Json = False,
     device: Device = "auto",
     address: Address = None,
 ) -> None:
-    """Measure error rates on unseen signers. By default, those of both installed methods."""
+    """Measure error rates on unseen signers. By default, those of the installed methods."""
     from mmsign.models.evaluation.trials import Protocol
     from mmsign.models.model import ModelChoice
     from mmsign.models.training.settings import Training
@@ -81,9 +82,19 @@ def evaluate(
     candidates = evaluation.candidates_of({**sources, **{one.verifier_class.method: one for one in trainings}})
     protocol = Protocol(tuple(sorted(set(references or Protocol().references))), draws)
     extra = Samples(train_on, samples.sensor) if train_on else None
+    # Unless models are named, the baselines are spared these trials, which take longer than all the others.
+    at_desk = [one.name for one in candidates if desk and not one.with_forgeries][: None if model or method else 1]
     with progress_bars() as progress:
         result = evaluation.evaluate(
-            samples, candidates, protocol, folds=folds, extra=extra, device=device, address=address, progress=progress
+            samples,
+            candidates,
+            protocol,
+            folds=folds,
+            extra=extra,
+            at_desk=at_desk,
+            device=device,
+            address=address,
+            progress=progress,
         )
     write_report(result, out)
     if as_json:
@@ -104,6 +115,14 @@ def print_figures(figures: dict[str, Any]) -> None:
     ]
     print_table(("model", "references", "forgery", "EER", "false accepts", "false rejects"), rows)
     for name, method in figures["methods"].items():
+        if desk := method.get("desk"):
+            print(f"{name}, at a desk with the first {desk[0]['references']} references")
+            rates = ("false_rejects", "sign_again", "false_accepts")
+            cells = [
+                (row["case"], *("" if row[rate] is None else f"{100 * row[rate]:.2f}" for rate in rates))
+                for row in desk
+            ]
+            print_table(("questioned signature", "false rejects", "sign again", "false accepts"), cells)
         if lost := method["failures_to_acquire"]:
             print(f"{name} could not acquire {lost:,} signatures, which are in none of its rates")
 
@@ -183,16 +202,23 @@ def rescore(
 
 @app.command()
 def tables(
-    source: Annotated[Path, Argument(help="A pen data set with forgeries, such as SVC2004.")],
+    source: Annotated[
+        Path, Argument(help="A data set of radar captures, or of pen signatures to simulate the radar on.")
+    ],
     out: Path,
     budget: Annotated[Literal["trial", "quick", "standard", "full"], Option()] = "quick",
-    train_on: Annotated[Path | None, Option(help="Another pen data set, whose signers join the training.")] = None,
+    train_on: Annotated[
+        Path | None, Option(help="Another data set of either kind, whose signers join the training.")
+    ] = None,
+    config: Config = None,
     device: Device = "auto",
     address: Address = None,
 ) -> None:
-    """Make the radar paper's tables, in simulation."""
+    """Make the radar paper's tables, from captures or in simulation."""
     from mmsign.pipelines.reports.paper_tables import paper_tables
 
     with progress_bars() as progress:
-        text = paper_tables(source, out, budget, extra=train_on, device=device, address=address, progress=progress)
+        text = paper_tables(
+            source, out, budget, extra=train_on, config=config, device=device, address=address, progress=progress
+        )
     print(text)

@@ -103,13 +103,17 @@ class Model:
 
     def decide(self, template: Template, questioned: Prepared) -> Decision:
         """The calibrated score against a template, and whether it reaches the threshold."""
+        return self.decide_each(template, [questioned])[0]
+
+    def decide_each(self, template: Template, questioned: Sequence[Prepared]) -> list[Decision]:
+        if not questioned:
+            return []
         calibration = self.calibration_for(template.with_forgeries)
-        raw = self.calibrated_verifier(template.with_forgeries).score(template.arrays, [questioned])
-        score = float(calibration.apply(raw, template.references)[0])
-        if not np.isfinite(score):
+        raw = self.calibrated_verifier(template.with_forgeries).score(template.arrays, questioned)
+        if not np.isfinite(scores := calibration.apply(raw, template.references)).all():
             raise InputError("no_score", "the model gave no score for this signature")
         threshold = calibration.level(template.references).threshold
-        return Decision(score >= threshold, score, threshold, calibration.basis)
+        return [Decision(score >= threshold, score, threshold, calibration.basis) for score in scores.tolist()]
 
     def verify(self, references: Sequence[Given], questioned: Given) -> Decision:
         """A verdict from files or recordings. It stores nothing, and so knows no replays."""

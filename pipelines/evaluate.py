@@ -1,6 +1,6 @@
 """Measures models on signers that took no part in their training, tuning or thresholds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -17,6 +17,7 @@ from mmsign.models.training.fitting import fit
 from mmsign.models.training.settings import Training
 from mmsign.operators.device import why_no_training_gpu
 from mmsign.operators.features import Recipe
+from mmsign.pipelines.desk_trials import desk_rows
 from mmsign.pipelines.runtime.cluster import ray_running, use_gpus
 from mmsign.pipelines.runtime.jobs import run_jobs
 from mmsign.pipelines.runtime.progress import ProgressCallback, silent
@@ -109,11 +110,15 @@ def evaluate(
     folds: int = 5,
     most_folds: int | None = None,
     extra: Samples | None = None,
+    at_desk: Collection[str] = (),
     device: str = "auto",
     address: str | None = None,
     progress: ProgressCallback = silent,
 ) -> Evaluation:
-    """Error rates of each candidate, which `write_report` draws. `extra` signers join every fold's training only."""
+    """Error rates of each candidate, which `write_report` draws. `extra` signers join every fold's training only.
+
+    The pen candidates named in `at_desk` are also tried on changed signatures, a trained one in its first fold.
+    """
     signers, scored = samples.signers(), {}
     if not any(len(signer.samples[0]) > min(protocol.references) for signer in signers):
         raise InputError("too_few_signatures", f"no signer has more than {min(protocol.references)} genuine signatures")
@@ -144,7 +149,12 @@ def evaluate(
             count, unusable = sum(part.signers for part in parts), sum(part.unusable for part in parts)
             scored[name] = replace(parts[0], trials=trials, accepted=accepted, signers=count, unusable=unusable)
     scored = {candidate.name: scored[candidate.name] for candidate in candidates}
-    return Evaluation(samples, signers, scored, _figures(samples, signers, candidates, scored, protocol, folds))
+    figures = _figures(samples, signers, candidates, scored, protocol, folds)
+    for name in at_desk if samples.sensor == "pen" else ():
+        enrolled = _signers_for(model := scored[name].model, samples, signers)
+        unseen = [enrolled[index] for index in scored[name].tested]
+        figures["methods"][name]["desk"] = desk_rows(model, samples, unseen, partial(progress, f"{name}, at a desk"))
+    return Evaluation(samples, signers, scored, figures)
 
 
 def _signers_for(model: Model, samples: Samples, usual: list[Signer]) -> list[Signer]:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -80,6 +80,15 @@ class Samples:
                 if features and recipe.operators_for("radar"):
                     features = replace(features, profile=self._profile)
                 yield held[one], features
+
+    def signatures(self, signers: Collection[str]) -> dict[Labels, Any]:
+        """The kept signatures of these signers' usable rows."""
+        wanted = set(signers)
+        parts = (name for name, part in self.parts.items() if not wanted.isdisjoint(part.signers))
+        rows = (both for part in parts for both in self._labelled(part, ["signature"]))
+        return {
+            one: parse_signature(row["signature"]) for one, row in rows if one.claimed in wanted and not row["problem"]
+        }
 
     def _labelled(self, part: str, columns: Sequence[str] = ()) -> list[tuple[Labels, Row]]:
         ids = set(self.parts[part].ids.tolist())

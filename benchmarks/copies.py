@@ -11,6 +11,7 @@ from benchmarks.timing import heading, ms, row
 from mmsign.formats import PoorSignature, read_dataset
 from mmsign.operators import derive
 from mmsign.operators.matching.fingerprint import Fingerprint
+from mmsign.operators.simulation import desk
 from mmsign.operators.simulation import disguises as d
 from mmsign.operators.simulation.devices import short_chirps
 from mmsign.operators.simulation.scene import Scene, simulate
@@ -31,7 +32,7 @@ def by_radar(trace):
 
 def everything(trace):
     trace = d.resampled(d.retimed(d.trimmed(trace, 0.03, random), 0.2, random), 30, random)
-    return d.without_pressure(d.tapped(d.mapped(d.noised(trace, 0.001, random), random), random))
+    return desk.without_pressure(d.tapped(d.mapped(d.noised(trace, 0.001, random), random), random))
 
 
 PEN_COPIES = {
@@ -40,7 +41,7 @@ PEN_COPIES = {
     "60 Hz": lambda trace: d.resampled(trace, 60, random),
     "30 Hz": lambda trace: d.resampled(trace, 30, random),
     "30 Hz, drawn through the lifts": lambda trace: d.resampled(trace, 30, random, through_lifts=True),
-    "times rounded to 16 ms": lambda trace: d.rounded(trace, 0.016),
+    "times rounded to 16 ms": lambda trace: desk.with_rounded_times(trace, random, 0.016),
     "pauses 0.7 to 3 times as long": lambda trace: d.with_other_pauses(trace, random),
     "up to 5% off each end": lambda trace: d.trimmed(trace, 0.05, random),
     "up to 10% off each end": lambda trace: d.trimmed(trace, 0.1, random),
@@ -48,7 +49,7 @@ PEN_COPIES = {
     "noise of 0.5%": lambda trace: d.noised(trace, 0.005, random),
     "noise of 1%": lambda trace: d.noised(trace, 0.01, random),
     "turned, mirrored, stretched and sheared": lambda trace: d.mapped(trace, random),
-    "a stray tap, and no pressure": lambda trace: d.without_pressure(d.tapped(trace, random)),
+    "a stray tap, and no pressure": lambda trace: desk.without_pressure(d.tapped(trace, random)),
     "retimed, 30 Hz, trimmed, noised, mapped, tapped": everything,
 }
 SAMPLE_COPIES = {

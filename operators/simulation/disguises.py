@@ -8,12 +8,12 @@ from mmsign.formats.pen.trace import PenTrace
 from mmsign.formats.signature import GatedSamples
 from mmsign.operators.features import Features
 from mmsign.operators.series import TRACK_RATE_HZ
+from mmsign.operators.simulation import desk
 from mmsign.operators.simulation.distributions import Floats, Random
 
 LIFT_S = 0.03
 """In a recording at 100 Hz or more, a longer gap is time in the air."""
 PACE_HZ = (0.3, 2.0)
-TAP_S, TAP_POINTS, TAP_AWAY_S = 0.05, 5, 0.4
 
 
 def uneven_clock(t: Floats, share: float, random: Random) -> Floats:
@@ -34,10 +34,6 @@ def resampled(trace: PenTrace, rate_hz: float, random: Random, *, through_lifts:
         t = t[np.diff(known)[np.searchsorted(known, t) - 1] < LIFT_S]
     channels = {name: np.interp(t, known, values) for name, values in trace.channels.items() if name != "pen_down"}
     return PenTrace(t, channels)
-
-
-def rounded(trace: PenTrace, step_s: float) -> PenTrace:
-    return PenTrace(np.round(trace.t / step_s) * step_s, trace.channels)
 
 
 def with_other_pauses(trace: PenTrace, random: Random) -> PenTrace:
@@ -71,21 +67,7 @@ def mapped(trace: PenTrace, random: Random) -> PenTrace:
 
 
 def tapped(trace: PenTrace, random: Random) -> PenTrace:
-    """With a stray tap before or after, off to the side."""
-    size = max(np.ptp(trace.channels[axis]) for axis in "xy")
-    before = random.random() < 0.5
-    t = np.linspace(0, TAP_S, TAP_POINTS) + (trace.t[0] - TAP_AWAY_S - TAP_S if before else trace.t[-1] + TAP_AWAY_S)
-    tap = {name: np.full(TAP_POINTS, values.max()) for name, values in trace.channels.items()}
-    for axis in "xy":
-        tap[axis] = trace.channels[axis].mean() + size * (random.uniform(-2, 2) + random.normal(0, 1e-3, TAP_POINTS))
-    at = 0 if before else len(trace.t)
-    return PenTrace(
-        np.insert(trace.t, at, t), {name: np.insert(values, at, tap[name]) for name, values in trace.channels.items()}
-    )
-
-
-def without_pressure(trace: PenTrace) -> PenTrace:
-    return PenTrace(trace.t, {axis: trace.channels[axis] for axis in "xy"})
+    return desk.with_tap(trace, random, before=random.random() < 0.5)
 
 
 def retimed_samples(gated: GatedSamples, share: float, pace: float, random: Random) -> GatedSamples:

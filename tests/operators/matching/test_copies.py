@@ -7,6 +7,7 @@ from support import QUIET, SMALL, radar, refused, words
 from mmsign.formats import Capture, PenTrace
 from mmsign.operators import derive
 from mmsign.operators.matching.fingerprint import Fingerprint
+from mmsign.operators.simulation import desk
 from mmsign.operators.simulation import disguises as d
 from mmsign.operators.simulation.scene import simulate
 from mmsign.operators.simulation.signers import Generated
@@ -17,11 +18,11 @@ PEN_COPIES = {
     "retimed": lambda trace, random: d.retimed(trace, 0.3, random),
     "30 Hz": lambda trace, random: d.resampled(trace, 30, random),
     "through lifts": lambda trace, random: d.resampled(trace, 60, random, through_lifts=True),
-    "rounded": lambda trace, _: d.rounded(trace, 0.016),
+    "rounded": lambda trace, random: desk.with_rounded_times(trace, random, 0.016),
     "paused": d.with_other_pauses,
     "trimmed": lambda trace, random: d.trimmed(trace, 0.1, random),
     "noised": lambda trace, random: d.noised(trace, 0.004, random),
-    "tapped": lambda trace, random: d.without_pressure(d.tapped(trace, random)),
+    "tapped": lambda trace, random: desk.without_pressure(d.tapped(trace, random)),
 }
 RADAR_COPIES = {
     "retimed": lambda gated, random: derive(d.retimed_samples(gated, 0.2, 1.1, random))[1],
@@ -95,7 +96,7 @@ def test_a_long_signatures_copy_is_known():
 @pytest.mark.filterwarnings("error")
 def test_ink_with_no_shape_is_known_again_and_no_signature_is_its_copy():
     t, signed = np.arange(60) / 100, practised(0)[1][0]
-    dots = PenTrace(t + t // 0.1, {"x": t // 0.1, "y": t // 0.1 % 2})
+    dots = PenTrace(t + t // 0.1, {"x": (t // 0.1) ** 1.5, "y": t // 0.1 % 2})
     for one in map(fingerprint, (PenTrace(t, {"x": t, "y": 0 * t}), PenTrace(t, {"x": t, "y": t}), dots)):
         assert one.copied_from([signed.mark, one.mark]) == 1
         assert signed.copied_from([one.mark]) is None

@@ -24,7 +24,9 @@ Workers = Annotated[int, Option(min=1, help="Up to 8 share each step. Their numb
 def train(
     features: Features,
     model: Annotated[Path, Argument(help="The model file to write.")],
-    method: Annotated[str, Option(help=f"One of {METHODS}.")] = DEFAULT_METHOD,
+    method: Annotated[
+        str | None, Option(help=f"One of {METHODS}. Default: that of --start, or else {DEFAULT_METHOD}.")
+    ] = None,
     steps: Steps = None,
     learning_rate: Annotated[float | None, Option(help="At its peak. Each method has its own default.")] = None,
     size: Annotated[
@@ -66,8 +68,10 @@ def train(
     if model.is_dir():
         raise typer.BadParameter(f"{model} is a folder; a model is one file")
     kinds = tuple(augment.replace("none", "").replace(",", " ").split())
+    # The method comes first, since naming one's own is also what lets its model files open.
+    before = load_model(start, method) if start else None
     training = Training(
-        method,
+        method or (type(before.verifier) if before else DEFAULT_METHOD),
         steps,
         seed,
         false_accept_rate=false_accept_rate,
@@ -80,7 +84,7 @@ def train(
         hold_out=hold_out,
     )
     logs = model.with_name(f"{model.stem}-logs")
-    samples, before = Samples(features, sensor), load_model(start) if start else None
+    samples = Samples(features, sensor)
     make_folder(model.parent)
     with progress_bars() as progress:
         trained = trainer.train(

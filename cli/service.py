@@ -11,7 +11,7 @@ import typer
 from typer import Option
 
 from mmsign.cli.options import Address, Authority, Config, Json, Key, Layout, OwnMethods
-from mmsign.cli.signing import exit_status, verdict_text
+from mmsign.cli.signing import enrolment_text, exit_status, verdict_text
 
 app = typer.Typer()
 Pem = Annotated[Path | None, Option(exists=True, help="For TLS, in PEM.")]
@@ -103,11 +103,7 @@ def station(
                     raise
                 print(f"mmsign: {name}: {error} [{error.code}]", file=sys.stderr)
                 continue
-            text = (
-                verdict_text(answer)
-                if isinstance(answer, Verdict)
-                else f"{name} has {len(answer.references)} references"
-            )
+            text = verdict_text(answer) if isinstance(answer, Verdict) else enrolment_text(answer)
             print(answer.model_dump_json(exclude_none=True) if as_json else text, flush=True)
             if signer and isinstance(answer, Verdict):
                 raise typer.Exit(exit_status(answer))

@@ -15,14 +15,16 @@ from mmsign.formats.errors import InputError
 
 PLAIN_VERSION, MODEL_VERSION = 1, 2
 LATER_FIELDS = ("sizes", "operators", "front_end")
-"""Only a model that has one of these is of version 2. Release 0.1.0 would pass over them, and so must refuse it."""
+"""Only a model that has one of these, or a network's revision, is of version 2.
+
+ Release 0.1.0 would pass over them, and so must refuse it."""
 MAX_MODEL_BYTES = 256 << 20
 Description = dict[str, Any]
 
 
 def pack(weights: dict[str, np.ndarray], description: Description) -> bytes:
     about = {name: value for name, value in description.items() if value or name not in LATER_FIELDS}
-    version = MODEL_VERSION if about.keys() & set(LATER_FIELDS) else PLAIN_VERSION
+    version = MODEL_VERSION if about.keys() & set(LATER_FIELDS) or "revision" in weights else PLAIN_VERSION
     arrays = {name: np.require(values, requirements="C") for name, values in weights.items()}
     arrays["about"] = np.frombuffer(json.dumps({"version": version, **about}).encode(), np.uint8)
     return safetensors.numpy.save(arrays | {"checksum": _checksum(arrays)})

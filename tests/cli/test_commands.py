@@ -26,7 +26,8 @@ def pen_files(mmsign):
 
 
 def check_exit_statuses(mmsign, options=""):
-    assert mmsign(f"enroll A g0.csv g1.csv g2.csv g3.csv g4.csv {options}") == (0, "A has 5 references\n")
+    status, text = mmsign(f"enroll A g0.csv g1.csv g2.csv g3.csv g4.csv {options}")
+    assert status == 0 and text.startswith("A has 5 references\npen quality ")
     tried = ["A g6.csv", "A forged.csv", "A g6.csv", "A dot.csv", "A missing.csv", "B g5.csv"]
     results = [mmsign(f"verify {one} {options}") for one in tried]
     assert [status for status, _ in results] == [0, 1, 1, 2, 2, 2]

@@ -114,7 +114,7 @@ def test_a_damaged_recording(tmp_path, ending, edits):
         model = installed_model(features.sensor)
         stranger = model.enrol([model.prepare(derive((pen if features.sensor == "pen" else radar)(0, signer=1))[1])])
         assert not model.decide(stranger, model.prepare(features)).accepted
-        assert np.isfinite(Fingerprint(features).mark).all()
+        assert Fingerprint(features).copied_from([Fingerprint(features).mark]) == 0
 
 
 @given(edits=EDITS)

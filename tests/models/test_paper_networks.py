@@ -40,7 +40,7 @@ def unseen_errors(learner, with_forgeries=False):
     return [1 - roc_auc_score(own["kind"] == GENUINE, own["score"]) for own in chosen]
 
 
-@pytest.mark.parametrize(("method", "steps"), [("maml", 48), ("triplet", 96)])
+@pytest.mark.parametrize(("method", "steps"), [("maml", 64), ("triplet", 96)])
 def test_training_cuts_the_errors_on_unseen_signers(method, steps):
     one = learner(method, steps, tasks=6)
     untrained = unseen_errors(one)

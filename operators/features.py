@@ -111,7 +111,9 @@ def derive(recording: Recording, device: str = "cpu", recipe: Recipe | None = No
     return signature, replace(features, recipe=recipe.name, extra=extra)
 
 
-def _derive(recording: Recording, device: str, front_end: FrontEndSettings, *, any_device: bool) -> tuple[Signature, Features]:
+def _derive(
+    recording: Recording, device: str, front_end: FrontEndSettings, *, any_device: bool
+) -> tuple[Signature, Features]:
     if isinstance(recording, PenTrace):
         return recording, Features("pen", pen_track(recording, any_device=any_device))
     radar = extract(recording, device, front_end)
@@ -125,5 +127,7 @@ def _derive(recording: Recording, device: str, front_end: FrontEndSettings, *, a
 
 
 RECIPES: dict[str, Callable[[Recording, str, FrontEndSettings], tuple[Signature, Features]]] = {
-"r1": partial(_derive, any_device=False), "r2": partial(_derive, any_device=True),}
+    "r1": partial(_derive, any_device=False),
+    "r2": partial(_derive, any_device=True),
+}
 """Every released recipe stays, since a model and its thresholds hold only for the features that it was made on."""

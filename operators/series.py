@@ -39,6 +39,11 @@ def smooth(values: NDArray, sigma: float, *, long_tails: bool = False) -> NDArra
     return np.convolve(held, _gaussian(sigma, half), "valid")
 
 
+def runs(flags: NDArray[np.bool_]) -> list[list[int]]:
+    """Where each run of true values starts and stops."""
+    return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2).tolist()
+
+
 def stretch(values: NDArray, length: int) -> NDArray:
     """Linear resampling to so many rows."""
     at = np.linspace(0, len(values) - 1, length)

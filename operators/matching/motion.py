@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from mmsign.operators.features import Features
 from mmsign.operators.matching.time_functions import bounded, has_pressure, standardised
 from mmsign.operators.pen.track import PEN_TRACK
-from mmsign.operators.series import TRACK_RATE_HZ, smooth, stretch
+from mmsign.operators.series import TRACK_RATE_HZ, runs, smooth, stretch
 
 ENCODER_INPUTS = {"pen": 10, "radar": 5}
 COMPARED_WIDTHS = {"pen": (2, 2, 1, 2, 2, 2), "radar": (1, 1, 1, 1, 1, 1)}
@@ -92,7 +92,7 @@ def _slow(speed: NDArray, share: float) -> NDArray[np.bool_]:
 
 def _shortened(track: NDArray[np.float32], paused: NDArray[np.bool_], rows: int) -> NDArray[np.float32]:
     pieces, last = [], 0
-    for start, stop in np.flatnonzero(np.diff(paused, prepend=False, append=False)).reshape(-1, 2):
+    for start, stop in runs(paused):
         if stop - start > LONGEST_PAUSE_ROWS:
             pieces += [track[last:start], stretch(track[start:stop], rows)]
             last = stop

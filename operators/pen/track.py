@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from mmsign.formats.errors import PoorSignature
 from mmsign.formats.pen.trace import PEN_CHANNELS, PenTrace
 from mmsign.operators.pen.clock import LIFT_STEPS, evened_clock, mended_clock
-from mmsign.operators.series import TRACK_RATE_HZ, cubic
+from mmsign.operators.series import TRACK_RATE_HZ, cubic, runs
 
 PEN_TRACK = {name: column for column, name in enumerate((*PEN_CHANNELS, "rate_hz"))}
 """A pen track's columns. A channel that is missing or constant is NaN throughout.
@@ -22,6 +22,10 @@ FEWEST_STEPS_ACROSS = 40
 SLOPE_REACH_S = 0.06
 """Across a lift, the pen's speed at either end says little about the middle."""
 SPLINE_ROUNDS = 4
+EVEN_CHANGE, SHORTEST_DRAWN_LIFT_S = 0.015, 0.045
+"""No hand keeps its velocity within this share from point to point for so long."""
+MOST_IN_AIR = 0.7
+"""Of the time. A recording with more straight motion is made of lines."""
 
 
 def pen_track(trace: PenTrace, *, any_device: bool = True) -> NDArray[np.float32]:
@@ -40,6 +44,8 @@ def pen_track(trace: PenTrace, *, any_device: bool = True) -> NDArray[np.float32
     if (step := float(np.median(np.diff(t)))) < 1e-7:
         raise PoorSignature("no_time", "most points have all but the same time")
     down = _on_paper(trace, raw_t, step)
+    if any_device and down.all() and np.diff(t).max() < LIFT_STEPS * step:
+        down = ~_drawn_lifts(xy, step)
     if down.sum() < FEWEST_POINTS or not np.ptp(xy[down], axis=0).any():
         raise PoorSignature("single_dot", "the pen touched the surface at one spot at most")
     # Only some tablets see the pen hover, so its path through the air is always drawn, never measured.
@@ -58,6 +64,8 @@ def pen_track(trace: PenTrace, *, any_device: bool = True) -> NDArray[np.float32
     track[:, PEN_TRACK["pen_down"]] = ~(lifted[after - 1] & inside)
     for name in trace.channels.keys() - {"x", "y", "pen_down"}:
         known = ~np.isnan(values := trace.channels[name])
+        if any_device and name == "pressure" and len(np.unique(values[values > 0])) == 1:
+            continue  # A mouse or a finger only says whether it is down.
         if known.sum() > 1 and np.ptp(values[known]):
             if known[placed].all() and known.sum() == placed.sum():
                 times, values = t, values[placed][~resent]
@@ -81,6 +89,17 @@ def _refuse_coarse(xy: NDArray[np.float64], step: float) -> None:
 def _is_on_grid(moves: NDArray[np.float64]) -> bool:
     multiples = moves / moves[moves > 0].min()
     return bool(np.allclose(multiples, multiples.round(), atol=0.02) and np.median(multiples) <= 1)
+
+
+def _drawn_lifts(xy: NDArray[np.float64], step: float) -> NDArray[np.bool_]:
+    """The points that a resampler put on a straight line through a lift, in a recording that shows no lift."""
+    moves, drawn = np.diff(xy, axis=0), np.zeros(len(xy), bool)
+    sizes, changes = np.hypot(*moves[1:].T), np.hypot(*np.diff(moves, axis=0).T)
+    for start, stop in runs(changes < EVEN_CHANGE * sizes):
+        if (stop - start + 1) * step >= SHORTEST_DRAWN_LIFT_S:
+            drawn[start : stop + 2] = True
+    drawn[[0, -1]] = False
+    return drawn if drawn.mean() < MOST_IN_AIR else np.zeros(len(xy), bool)
 
 
 def _on_paper(trace: PenTrace, t: NDArray[np.float64], step: float) -> NDArray[np.bool_]:

@@ -39,12 +39,14 @@ def with_tap(trace: PenTrace, random: Random, *, before: bool) -> PenTrace:
     )
 
 
-def at_rate(trace: PenTrace, random: Random, rate_hz: float) -> PenTrace:
-    """As a slower tablet would have recorded it: on its own clock, and only while this one gave points."""
+def at_rate(trace: PenTrace, random: Random, rate_hz: float, *, through_lifts: bool = False) -> PenTrace:
+    """As a slower tablet would have recorded it, or as a plain resampler would, which draws lines `through_lifts`."""
     trace = _placed(trace)
     rising = np.r_[True, np.diff(np.maximum.accumulate(trace.t)) > 0.35 * (step := _step(trace))]
     t, channels = trace.t[rising], {name: column[rising] for name, column in trace.channels.items()}
     at = np.arange(t[0] + random.random() / rate_hz, t[-1], 1 / rate_hz)
+    if through_lifts:
+        return PenTrace(at, {name: np.interp(at, t, column) for name, column in channels.items()})
     at = at[np.diff(t)[np.searchsorted(t, at, "right") - 1] <= LIFT_STEPS * step]
     x, y = cubic(t, np.c_[channels["x"], channels["y"]], at, reach=np.inf).T
     return PenTrace(at, {name: np.interp(at, t, column) for name, column in channels.items()} | {"x": x, "y": y})
@@ -88,6 +90,7 @@ HARMLESS: dict[str, Callable[..., PenTrace]] = {
     "a stray tap before": partial(with_tap, before=True),
     "a stray tap after": partial(with_tap, before=False),
     "60 Hz": partial(at_rate, rate_hz=60),
+    "60 Hz, drawn through the lifts": partial(at_rate, rate_hz=60, through_lifts=True),
     "times rounded to 16 ms": partial(with_rounded_times, tick_s=0.016),
     "30 Hz": partial(at_rate, rate_hz=30),
 }

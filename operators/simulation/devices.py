@@ -51,7 +51,9 @@ def varied_recording(signature: Generated, sensor: Sensor, radar: RadarProfile |
 
 def _varied_capture(signature: Generated, random: Random, radar: RadarProfile | None) -> Recording:
     """Each is by another radar, unless one is given. Their chirps are short, which saves time and costs no accuracy."""
-    profile = replace(short_chirps(int(random.choice(LOOPS)), random.choice(FILLS)), rx_mask=int(random.choice(RX_MASKS)))
+    profile = replace(
+        short_chirps(int(random.choice(LOOPS)), random.choice(FILLS)), rx_mask=int(random.choice(RX_MASKS))
+    )
     trace = signature.trace(Tablet(inertial=False))
     # A radar sees a signature's height, and generated ones are flatter than most real ones.
     size_m = np.clip(HEIGHT_M.draw(random) * np.ptp(trace.channels["x"]) / np.ptp(trace.channels["y"]), *SIZES_M)

@@ -61,11 +61,6 @@ class Model:
     def sensor(self) -> Sensor:
         return self.verifier.sensor
 
-    @property
-    def is_installed(self) -> bool:
-        method = self.verifier.method
-        return method in INSTALLED_METHODS and self.version == installed_model(self.sensor, method).version
-
     @cached_property
     def version(self) -> str:
         return model_file.version_name(self.verifier.method, self.to_bytes())
@@ -90,7 +85,10 @@ class Model:
 
     def enrol(self, references: Sequence[Prepared], forgeries: Sequence[Prepared] = ()) -> Template:
         """One signer's template. Forgeries are passed over by a method that cannot use them."""
-        forgeries = forgeries if self.calibration_with_forgeries else ()
+        if not self.calibration_with_forgeries:
+            forgeries = ()
+        elif forgeries:
+            forgeries = self.verifier.worth_adapting_to(references[: self.calibration.most_references], forgeries)
         arrays = self.calibrated_verifier(bool(forgeries)).enrol(references, forgeries)
         return Template(arrays, len(references), bool(forgeries))
 

@@ -52,6 +52,10 @@ class Verifier(ABC):
     def score(self, template: Arrays, questioned: Sequence[Prepared]) -> NDArray[np.float64]:
         """One for each questioned signature, on any scale where higher is more genuine. Calibration does the rest."""
 
+    def worth_adapting_to(self, references: Sequence[Prepared], forgeries: Sequence[Prepared]) -> Sequence[Prepared]:
+        """Those of a signer's known forgeries that enrolment should be given."""
+        return forgeries
+
     @classmethod
     def learner(cls) -> "type[Learner] | None":
         """What trains it. With None, training only sets its thresholds."""

@@ -59,6 +59,9 @@ def _outcomes(
     cheap: dict[str, Change] = {
         "sped up to the references' duration": sped_up,
         "sped up, without pressure": lambda trace: sped_up(desk.without_pressure(trace)),
+        f"sped up, without pressure, at {COARSE}": lambda trace: harmless[COARSE](
+            sped_up(desk.without_pressure(trace))
+        ),
     }
     usual = model.enrol([prepared(trace) for trace in references])
     coarse = [one for trace in references if (one := prepared(trace, harmless[COARSE])) is not None]

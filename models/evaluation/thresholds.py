@@ -34,9 +34,9 @@ _generated: dict[tuple[object, ...], list[Signer]] = {}
 
 
 def chosen_rate(asked: float | None, start: Model | None) -> float:
-    """A site's own rate stays unless another is asked for. The installed models' is a rate of generated forgeries."""
+    """A site's own rate stays unless another is asked for."""
     if asked is None:
-        return start.calibration.false_accept_rate if start and not start.is_installed else FALSE_ACCEPT_RATE
+        return start.calibration.false_accept_rate if start else FALSE_ACCEPT_RATE
     check_rate(asked)
     return asked
 

@@ -36,6 +36,9 @@ def adaptation_plan(labels: Sequence[Labels], served: Model, steps: int | None =
         signers = f"{needed} signers with two or more genuine {served.sensor} signatures"
         raise InputError("too_few_signers", f"adapting needs {signers}, and there are {usable}")
     held = min(max(round(usable * HELD_OUT_SHARE), FEWEST_JUDGED), MOST_CALIBRATING)
+    if (unseen := sum(count >= 2 and not served.has_seen(name) for name, count in counts.items())) < FEWEST_JUDGED:
+        signers = f"{FEWEST_JUDGED} signers that the served model was not trained or calibrated on"
+        raise InputError("all_seen", f"judging an adapted model needs {signers}, and there are {unseen}")
     return TrainingPlan.make(labels, served.sensor, Training(type(served.verifier), steps, hold_out=held), served)
 
 

@@ -15,7 +15,7 @@ from mmsign.models.training.learner import Learner
 from mmsign.models.verifiers.aligned import tap_rows
 from mmsign.models.verifiers.meta import HEAD, aligned, described, evidence_of
 from mmsign.models.verifiers.meta_network import MetaNetwork
-from mmsign.models.verifiers.reader import Evidence, adapted_head, each_left_out, summarised
+from mmsign.models.verifiers.reader import Evidence, adapted_head, summarised
 from mmsign.operators.features import Features
 from mmsign.operators.matching.gaps import BINS, DISTANCES, ENCODED, GAPS, LEAST_DISTANCE, PRESSURE_GAPS, binned_gaps
 from mmsign.operators.matching.kinematics import kinematics
@@ -55,8 +55,7 @@ class MetaLearner(Learner):
         shown, queries = summarised(torch, weights, evidence).tensor_split([len(episode.shown)])
         heads: list[Tensor] = [weights[HEAD]]
         if episode.shown:
-            own = summarised(torch, weights, each_left_out(torch, evidence)) if len(episode.references) > 1 else ()
-            heads.append(adapted_head(torch, weights, own, shown))
+            heads.append(adapted_head(torch, weights, evidence, shown))
         scores = queries @ torch.stack(heads, 1)
         genuine, forged, unfinished, stranger = scores.split([len(episode.genuine), len(episode.forged), 1, 1])
         aside = softplus(unfinished).mean() + softplus(stranger + STRANGER_MARGIN).mean()

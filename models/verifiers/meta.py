@@ -16,7 +16,7 @@ from mmsign.formats.errors import InputError
 from mmsign.models.verifier import Arrays
 from mmsign.models.verifiers.aligned import encode, tap_rows
 from mmsign.models.verifiers.pairwise import AMONG, PairwiseVerifier
-from mmsign.models.verifiers.reader import Evidence, adapted_head, each_left_out, summarised
+from mmsign.models.verifiers.reader import Evidence, adapted_head, summarised
 from mmsign.operators.features import Features
 from mmsign.operators.matching.gaps import (
     BINS,
@@ -27,10 +27,11 @@ from mmsign.operators.matching.gaps import (
     VECTOR_COLUMNS,
     binned_gaps,
 )
-from mmsign.operators.matching.kinematics import ENCODER_INPUTS, OVERALL, VECTORS, Kinematics, kinematics
+from mmsign.operators.matching.kinematics import ENCODER_INPUTS, FINE_RATE_HZ, VECTORS, Kinematics, kinematics
 from mmsign.operators.matching.pose import BAND, STEP_COST, Pose, best_pose, posed
 from mmsign.operators.matching.warping import Floats, warp_path
 from mmsign.operators.pen.dots import without_end_dots
+from mmsign.operators.pen.track import PEN_TRACK
 
 if TYPE_CHECKING:
     from mmsign.models.training.learner import Learner
@@ -46,10 +47,11 @@ CONSULTED = 3
 """So many references say how a signature is to be read."""
 STRETCH_STEP, LEAST_STRETCH, MOST_STEPS = math.log(4 / 3), 0.25, 5
 """Logarithms. Pads' units differ by such steps, such as 16:9 by two. Less than the least is the hand's own doing."""
-COARSE_PENALTY = 0.7
-"""A slow pad hides a forger's faults too, so the network's odds alone would pass more forgeries there. This is taken
-from the score at 30 Hz, and keeps their rate about as on a fast pad."""
-HEAD = "head"
+SLOW_ALLOWANCE, SLOWEST_HZ = 0.45, 30
+"""Added to the score at that rate, against fine references: about what a slow pad costs a forgery, and no more."""
+HOPELESS = -6.0
+"""A raw score that most skilled forgeries pass, and few signatures of other people do."""
+HEAD, SLOWNESS = "head", "slowness"
 
 
 class Description(NamedTuple):
@@ -173,16 +175,25 @@ class MetaVerifier(PairwiseVerifier):
             own.append(self.best_reading(one, own))
         among = np.ascontiguousarray(self.distances(own, own).swapaxes(0, 1))
         template = self.kept(own) | {AMONG: among, HEAD: self.weights[HEAD]}
+        template[SLOWNESS] = np.array([np.mean([self._slowness(one) for one in references])])
         if forgeries:
             forged = summarised(np, self.weights, evidence := self._evidence(template, forgeries))
-            genuine = summarised(np, self.weights, each_left_out(np, evidence)) if len(own) > 1 else ()
-            template[HEAD] = adapted_head(np, self.weights, genuine, forged)
+            template[HEAD] = adapted_head(np, self.weights, evidence, forged)
         return template
 
+    def worth_adapting_to(self, references: Sequence[Readings], forgeries: Sequence[Readings]) -> Sequence[Readings]:
+        """Against hopeless forgeries alone, the steps would only raise every score, a good forger's too."""
+        return forgeries if self.score(self.enrol(references), forgeries).max() > HOPELESS else ()
+
     def score(self, template: Arrays, questioned: Sequence[Readings]) -> NDArray[np.float64]:
-        evidence = self._evidence(template, questioned)
-        coarseness = evidence.questioned_overall[:, OVERALL.index("coarseness")]
-        return (summarised(np, self.weights, evidence) @ template[HEAD] - COARSE_PENALTY * coarseness).astype(float)
+        scores = summarised(np, self.weights, self._evidence(template, questioned)) @ template[HEAD]
+        slower = np.array([self._slowness(one) for one in questioned]) - template[SLOWNESS]
+        return scores + SLOW_ALLOWANCE * slower.clip(min=0)
+
+    def _slowness(self, readings: Readings) -> float:
+        """Of the device: zero for a fine one or a radar, up to one."""
+        rate_hz = readings.tracks[0][0, PEN_TRACK["rate_hz"]] if self.sensor == "pen" else FINE_RATE_HZ
+        return float(np.interp(np.log(rate_hz), np.log([SLOWEST_HZ, FINE_RATE_HZ]), [1, 0]))
 
     def _evidence(self, template: Arrays, questioned: Sequence[Readings]) -> Evidence:
         references = self.references(template)

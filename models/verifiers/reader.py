@@ -19,13 +19,15 @@ TOKENS, PATCH_VALUES = BINS // PATCH_BINS, PATCH_BINS * len(GAPS)
 VIEWS = 4
 """Of each gap: itself, its mean and spread among the references, and how surprising it is against those."""
 LEAST_GAP_SPREAD = 0.15
-USUAL_SPREADS = np.array([0.05, 0.03, 0.02, 0.03, 0.01, 0.3], np.float32)
+USUAL_SPREADS = np.array([0.05, 0.03, 0.02, 0.03, 0.01], np.float32)
 """Of each OVERALL measure, between one signer's signatures."""
 LARGEST_CHANGES = (-6, 20)
 """In such spreads. A change far beyond any seen in training must not buy acceptance."""
-USUAL_OVERALL = np.array([0.9, -1.4, -1, 3.3, -0.1, 0], np.float32)
+USUAL_OVERALL = np.array([0.9, -1.4, -1, 3.3, -0.1], np.float32)
 CONTEXT = 3 * len(OVERALL) + 3
 INNER_STEPS = 3
+FEWEST_LEFT_OUT = 3
+"""With fewer references, one against the rest looks unlike anything that is judged against them all."""
 ABSENT = 1e3
 """Puts a reference that does not count out of reach of a least or a most."""
 
@@ -64,8 +66,12 @@ def summarised(xp: ModuleType, weights: Weights, evidence: Evidence) -> Array:
     return xp.concatenate([hidden, xp.ones_like(hidden[:, :1])], 1)
 
 
-def adapted_head(xp: ModuleType, weights: Weights, genuine: Array, forged: Array) -> Array:
-    """MAML's inner loop, on the last layer alone, with a learned rate for each weight. Both classes weigh alike."""
+def adapted_head(xp: ModuleType, weights: Weights, evidence: Evidence, forged: Array) -> Array:
+    """MAML's inner loop, on the last layer alone, with a learned rate for each weight.
+
+    The support set is the `forged` summaries and the evidence's references, and both classes weigh alike.
+    """
+    genuine = summarised(xp, weights, each_left_out(xp, evidence)) if len(evidence.among) >= FEWEST_LEFT_OUT else ()
     head = weights["head"]
     for _ in range(INNER_STEPS):
         slope = sum(

@@ -15,13 +15,13 @@ Floats = NDArray[np.float32]
 VECTORS = ("position", "jerk", "local shape", "velocity", "direction", "acceleration")
 SCALARS = ("speed", "change of speed", "pressure", "change of pressure")
 ENCODER_INPUTS = 6
-OVERALL = ("duration", "sharpness", "roughness", "surges", "evenness", "coarseness")
+OVERALL = ("duration", "sharpness", "roughness", "surges", "evenness")
 SMOOTHING_ROWS = {"pen": 1.0, "radar": 0.6}
 LOCAL_SHARE = 0.05
 """The local shape is what an average over this share of the signature leaves of the path."""
 RESTING_SPEED = 0.1
 """Of the RMS speed. Slower motion has hardly any direction."""
-FINE_RATE_HZ, COARSE_RATE_HZ = 80, 30
+FINE_RATE_HZ = 80
 ENVELOPE_ROWS = 10.0
 """A radar's gain wavers by a tenth over about this time, as the hand's echoes interfere."""
 FEWEST_ROWS = 4
@@ -66,7 +66,6 @@ def kinematics(features: Features) -> Kinematics:
         jerk_size.mean() / (acceleration_size.mean() + 1e-9),
         (np.abs(along) / (speed + 3 * RESTING_SPEED)).sum(),
         np.sqrt(speed).mean() ** 2 / (speed.mean() + 1e-9),
-        FINE_RATE_HZ / np.clip(track[0, PEN_TRACK["rate_hz"]], COARSE_RATE_HZ, FINE_RATE_HZ) if is_pen else 1,
     ]
     return Kinematics(
         np.hstack([_unit_rms(vector) for vector in vectors], dtype=np.float32),

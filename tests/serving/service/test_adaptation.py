@@ -1,6 +1,7 @@
 """What `adapt` publishes. Its steps on Ray are tested with the pipelines."""
 
 from contextlib import nullcontext
+from dataclasses import replace
 
 import pytest
 from signing import BANK
@@ -9,7 +10,7 @@ from tenant import enrol_tenant
 
 from mmsign.models.evaluation import comparison
 from mmsign.models.evaluation.spreading import in_process
-from mmsign.models.model import installed_model, load_model
+from mmsign.models.model import installed_model, load_model, signer_mark
 from mmsign.models.training import adapting
 from mmsign.models.training.aligned_learner import AlignedLearner
 from mmsign.serving.service import adaptation, signers, tenants
@@ -68,3 +69,9 @@ def test_too_few_signers_are_refused_and_a_deleted_one_is_passed_over(served, mm
     assert [signer.name for signer in enrolled.read(["bank/3", "bank/4"])] == ["bank/4"]
     status, text = mmsign("adapt --tenant bank")
     assert status == 2 and "needs 11 signers" in text
+
+
+def test_adapting_is_refused_at_once_where_too_few_signers_could_judge_it(served, mmsign):
+    tenants.publish(Store(), BANK, replace(served, seen=frozenset(signer_mark(f"bank/{one}") for one in range(8))))
+    status, text = mmsign("adapt --tenant bank")
+    assert status == 2 and "not trained or calibrated on, and there are 3" in text

@@ -4,7 +4,7 @@ import numpy as np
 
 from mmsign.formats.errors import PoorSignature
 from mmsign.operators.features import Features
-from mmsign.operators.matching.ink import STEADYING_ROWS, written_path
+from mmsign.operators.matching.ink import STEADYING_ROWS, without_dots, written_path
 from mmsign.operators.series import TRACK_RATE_HZ, smooth
 
 FEWEST_STROKES = {"pen": 6, "radar": 5}
@@ -20,7 +20,8 @@ def stroke_count(features: Features) -> int:
     """How often the hand goes to and fro: for a pen, along the direction in which it does so most."""
     if features.sensor == "pen":
         angles = np.pi * np.arange(DIRECTIONS) / DIRECTIONS
-        positions = np.c_[np.cos(angles), np.sin(angles)] @ smooth(written_path(features)[0], STEADYING_ROWS).T
+        path = smooth(written_path(without_dots(features.track))[0], STEADYING_ROWS)
+        positions = np.c_[np.cos(angles), np.sin(angles)] @ path.T
         extents = np.ptp(positions, axis=1)
         wobble = WOBBLE_OF_LONGER_SIDE * extents.max()
     else:

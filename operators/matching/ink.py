@@ -5,13 +5,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mmsign.operators.features import Features
+from mmsign.operators.pen.dots import without_end_dots
 from mmsign.operators.pen.track import PEN_TRACK
-from mmsign.operators.series import cubic, smooth
+from mmsign.operators.series import cubic, runs, smooth
 
 Floats = NDArray[np.float64]
-TAP_SHARE = 0.02
-"""A stroke at either end with less than this share of all the ink is a tap."""
+Track = NDArray[np.float32]
+LONGEST_SKIP_ROWS = 5
+"""A lift no longer than this is taken for points left out of a stroke."""
 STEADYING_ROWS = 1.5
 """Distance is measured on a path smoothed by this much, so that jitter adds little to it."""
 LEAST_INKED = 0.2
@@ -31,17 +32,27 @@ class InkPoints(NamedTuple):
     """When the pen was there, in rows of the track."""
 
 
-def written_path(features: Features) -> tuple[Floats, NDArray[np.bool_]]:
-    """[row, axis] without stray taps and straight through the air, and which rows are on the paper."""
-    path, down = _without_taps(features.track[:, :2].astype(float), features.track[:, PEN_TRACK["pen_down"]] > 0)
+def without_dots(track: Track) -> Track:
+    """With no dot left at either end, so that dots added to a signature's own change nothing."""
+    while len(shortest := min(without_end_dots(track), key=len)) < len(track):
+        track = shortest
+    return track
+
+
+def written_path(track: Track) -> tuple[Floats, NDArray[np.bool_]]:
+    """[row, axis], straight through the air, and which rows are on the paper."""
+    path, down = track[:, :2].astype(float), track[:, PEN_TRACK["pen_down"]] > 0
+    down[[0, -1]] = True
+    for start, stop in runs(~down):
+        down[start:stop] = stop - start <= LONGEST_SKIP_ROWS
     rows = np.arange(len(path))
     # How a track is drawn through the air depends on how long the pen stayed there.
     return np.column_stack([np.interp(rows, rows[down], axis) for axis in path[down].T]), down
 
 
-def ink_points(features: Features, count: int) -> InkPoints:
+def ink_points(track: Track, count: int) -> InkPoints:
     """So many points of a pen's track."""
-    path, down = written_path(features)
+    path, down = written_path(track)
     steps, rows = np.diff(smooth(path, STEADYING_ROWS), axis=0), np.arange(len(path))
     frame = _even_frame(steps)
     travelled = np.r_[0, (np.linalg.norm(steps @ frame, axis=1) + 1e-12).cumsum()]
@@ -49,15 +60,6 @@ def ink_points(features: Features, count: int) -> InkPoints:
     points = cubic(rows, path @ frame / travelled[-1], at, reach=1)
     inked = np.interp(at, rows, down) == 1
     return InkPoints((points - points.mean(axis=0)).T, inked | (inked.mean() < LEAST_INKED), at)
-
-
-def _without_taps(path: Floats, down: NDArray[np.bool_]) -> tuple[Floats, NDArray[np.bool_]]:
-    strokes = np.flatnonzero(np.diff(down, prepend=False, append=False)).reshape(-1, 2)
-    travelled = np.r_[0, np.linalg.norm(np.diff(path, axis=0), axis=1).cumsum()]
-    lengths = travelled[strokes[:, 1] - 1] - travelled[strokes[:, 0]]
-    written = strokes[lengths >= min(TAP_SHARE * lengths.sum(), lengths.max())]
-    kept = slice(written[0, 0], written[-1, 1]) if lengths.any() else slice(None)
-    return path[kept], down[kept]
 
 
 def _even_frame(steps: Floats) -> Floats:

@@ -4,14 +4,16 @@ A hand that signs again misses each stroke's aim a little, so its ink drifts off
 A copy's lies on it, or scatters about it by noise and coarse sampling. So a gap counts only as far as it is a drift.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mmsign.operators.features import Features
-from mmsign.operators.matching.ink import ink_points
+from mmsign.operators.matching.ink import Track, ink_points, without_dots
 from mmsign.operators.matching.overlay import MARGIN, STRIDE, first_places, overlay, path_curve
+from mmsign.operators.pen.corners import corner_spacing, without_corners
+from mmsign.operators.pen.dots import without_end_dots
 from mmsign.operators.series import smooth
 from mmsign.operators.simd import LANES
 
@@ -22,8 +24,12 @@ STORED = np.dtype([("path", "<i2", (2, POINTS)), ("inked", "u1", -(-POINTS // 8)
 SHORTLISTS = ((24, 1), (3, 3))
 """So many of the nearest are kept, after so many rounds of overlaying a quarter of their points."""
 FINE_ROUNDS = 4
-LEAST_SHARED = 0.4
-"""Of the earlier ink, which must be found on the paper in a copy."""
+LEAST_COVERED = 0.4
+"""Of the earlier ink, which must lie between a copy's ends."""
+FEWEST_ON_PAPER = 32
+"""Points. A recording that has fewer of them on the paper is judged by its path through the air too."""
+MOSTLY_ON_PAPER, REFITS = 0.85, 2
+"""Where more is missing, the lines through the air have pulled the map aside, and it is fitted again without them."""
 DRIFT_ROWS, FEWEST_POINTS_A_KNOT = 7, 4
 """A drift is free to change about once a stroke."""
 DRIFT_DAMPING = 0.05
@@ -42,25 +48,57 @@ FEW_HALF_TURNS, DRIFT_TAKEN_UP = (8, 14), (0.12, 0)
 
 class InkPrint:
     def __init__(self, features: Features) -> None:
-        self._ink = ink_points(features, PLACES)
-        stored = np.zeros((), STORED)
-        stored["path"] = np.rint(self._ink.path[:, ::STRIDE].clip(-1, 1) * FULL_SCALE)
-        stored["inked"] = np.packbits(self._ink.inked[::STRIDE])
-        self.stored = stored.tobytes()
+        self._track, self._bare_track = features.track, without_dots(features.track)
+        self._bare = _Reading(self._bare_track)
+        self.stored = self._bare.stored()
 
     def copied_from(self, earlier: Sequence[bytes]) -> int | None:
         """The index of the `stored` ink that this is a copy of, if any."""
         stored = np.frombuffer(b"".join(earlier), STORED)
         paths = stored["path"] * np.float32(1 / FULL_SCALE)
         inked = np.unpackbits(stored["inked"], axis=1, count=POINTS).view(bool)
+        found = (reading.copied_from(paths, inked) for reading in self._readings())
+        return next((index for index in found if index is not None), None)
+
+    def _readings(self) -> Iterator["_Reading"]:
+        """Most signatures have only the first."""
+        yield self._bare
+        if spacing := corner_spacing(self._bare_track):
+            yield _Reading(without_corners(self._bare_track, spacing))
+        yield from (_Reading(one) for one in without_end_dots(self._track) if len(one) > len(self._bare_track))
+
+
+class _Reading:
+    """The ink of one way to read a track."""
+
+    def __init__(self, track: Track) -> None:
+        self._ink = ink_points(track, PLACES)
+
+    def stored(self) -> bytes:
+        stored = np.zeros((), STORED)
+        stored["path"] = np.rint(self._ink.path[:, ::STRIDE].clip(-1, 1) * FULL_SCALE)
+        stored["inked"] = np.packbits(self._ink.inked[::STRIDE])
+        return stored.tobytes()
+
+    def copied_from(self, paths: NDArray[np.float32], inked: NDArray[np.bool_]) -> int | None:
         nearest, rough = self._shortlist(paths, inked)
         between = [np.interp(np.arange(POINTS), np.arange(0, POINTS, STRIDE), one - MARGIN) for one in rough]
         places = np.rint(np.array(between) * STRIDE + MARGIN).astype(np.intp)
-        gaps = overlay(paths[nearest], inked[nearest], path_curve(self._ink.path), places, 2 * LANES, FINE_ROUNDS)
+        curve = path_curve(self._ink.path)
+        gaps = overlay(paths[nearest], inked[nearest], curve, places, 2 * LANES, FINE_ROUNDS)
         best = _by_nearness(gaps)[0]
-        index, gaps, places = int(nearest[best]), gaps[best], (places[best] - MARGIN).clip(0, PLACES - 1)
-        shared = ~np.isnan(gaps) & self._ink.inked[places]
-        if shared.sum() <= LEAST_SHARED * inked[index].sum():
+        index, gaps, places = int(nearest[best]), gaps[best], places[best]
+        covered = ~np.isnan(gaps)
+        if covered.sum() <= LEAST_COVERED * inked[index].sum():
+            return None
+        for _ in range(REFITS):
+            on_paper = covered & self._ink.inked[_unpadded(places)]
+            if FEWEST_ON_PAPER <= on_paper.sum() < MOSTLY_ON_PAPER * covered.sum():
+                gaps = overlay(paths[index][None], on_paper[None], curve, places[None], 2 * LANES, REFITS)[0]
+        places, covered = _unpadded(places), ~np.isnan(gaps)
+        on_paper = covered & self._ink.inked[places]
+        shared = on_paper if on_paper.sum() >= FEWEST_ON_PAPER else covered
+        if not shared.any():
             return None
         gap, drift = self._gap_and_drift(gaps[shared].astype(float), places[shared])
         return index if drift <= _most_drift(gap, paths[index]) else None
@@ -95,6 +133,10 @@ class InkPrint:
         rest = gaps - shifts @ np.linalg.solve(gram, shifts.T @ (weights * gaps))
         square = weights @ gaps**2
         return float(np.sqrt(square)), float(1 - weights @ rest**2 / (square + 1e-30))
+
+
+def _unpadded(places: NDArray[np.intp]) -> NDArray[np.intp]:
+    return (places - MARGIN).clip(0, PLACES - 1)
 
 
 def _bounded(values: NDArray[np.float64], weights: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -26,6 +26,8 @@ SLIP_COST, MOST_COST, COST_OUTSIDE = 0.05, 3.0, 1.5
 """The same, in the distance between two places."""
 ALONG_WEIGHT = 0.1
 """Of a gap along the curve, against one across it. It mostly shows that places are whole numbers."""
+LEAST_SCALE = 0.2
+"""In the even frame, a copy's map is nearly a turn. One that shrinks a direction to this can lay any ink on a dash."""
 
 
 def _with_margins(curve: NDArray, most_cost: float, cost_outside: float) -> Floats:
@@ -71,7 +73,7 @@ def _places_by_bends(paths: Floats, bends: Floats) -> Places:
 
 @kernel
 def overlay(paths: Floats, inked: NDArray[np.bool_], curve: Floats, places: Places, width: int, rounds: int) -> Floats:
-    """[path, point]: the gaps across the curve, or NaN in the air and past its ends.
+    """[path, point]: the gaps across the curve, or NaN in the air, past its ends, and under a map that collapses.
 
     Each round moves the `places`, in place, by up to half the `width`, and then fits the map anew.
     """
@@ -136,11 +138,12 @@ def _fitted(
                 rows[3, row], rows[4, row], rows[5, row] = v * points[0, i], v * points[1, i], v
                 rows[6, row] = u * curve[0, place] + v * curve[1, place]
     a, b, c, d, e, f = _least_squares(rows)
+    is_flat = abs(a * e - b * d) < LEAST_SCALE * np.sqrt(a * a + b * b + d * d + e * e)
     laid = np.empty_like(points)
     for i, place in enumerate(places):
         laid[0, i], laid[1, i] = a * points[0, i] + b * points[1, i] + c, d * points[0, i] + e * points[1, i] + f
         across = headings[0, i] * (laid[1, i] - curve[1, place]) - headings[1, i] * (laid[0, i] - curve[0, place])
-        gaps[i] = across if headings[0, i] or headings[1, i] else np.nan
+        gaps[i] = across if (headings[0, i] or headings[1, i]) and not is_flat else np.nan
     return laid
 
 

@@ -1,0 +1,38 @@
+"""The corners left in a pen track by drawing straight lines between a slower recording's points."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmsign.operators.series import smooth
+
+ROWS_APART = (2.2, 10.0)
+"""From 45 down to 10 points a second."""
+LEVELLING_ROWS, LEAST_LEVEL = 3.0, 0.05
+"""Each bend is measured against those around it, and at rest against this share of the mean."""
+FINER_SPECTRUM = 8
+LEAST_BEAT = 3.5
+"""Over the root of the number of rows. A hand's own bends seldom reach it."""
+BEAT_OF_STRONGEST = 0.8
+"""Overtones can be as strong as the beat itself, which is the slowest."""
+ROUNDING = 0.4
+"""Of the rows between corners: a smoothing that leaves none."""
+
+
+def corner_spacing(track: NDArray[np.float32]) -> float | None:
+    """The rows from one corner to the next, if the path bends at a steady beat."""
+    bends = np.hypot(*np.diff(track[:, :2].astype(float), 2, axis=0).T)
+    bends /= smooth(bends, LEVELLING_ROWS) + LEAST_LEVEL * bends.mean() + 1e-30
+    rates = np.fft.rfftfreq(size := FINER_SPECTRUM * len(bends))
+    beats = np.abs(np.fft.rfft(bends - bends.mean(), size))
+    beats[(rates * ROWS_APART[0] > 1) | (rates * ROWS_APART[1] < 1)] = 0
+    if beats.max() <= LEAST_BEAT * bends.sum() / np.sqrt(len(bends)):
+        return None
+    return float(1 / rates[np.argmax(beats >= BEAT_OF_STRONGEST * beats.max())])
+
+
+def without_corners(track: NDArray[np.float32], spacing: float) -> NDArray[np.float32]:
+    """Rounded, with the bends given back what the lines and the rounding cut off them."""
+    path = smooth(track[:, :2], ROUNDING * spacing)
+    # Lines between points blur as a triangle does, whose variance is a sixth of the spacing's square.
+    path[1:-1] -= np.diff(path, 2, axis=0) * spacing**2 * (1 / 6 + ROUNDING**2) / 2
+    return np.column_stack([path.astype(np.float32), track[:, 2:]])

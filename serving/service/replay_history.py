@@ -28,5 +28,6 @@ def replay_history(signer_record: SignerRecord, sensor: Sensor) -> list[tuple[st
 
 
 def _marks(signer_record: SignerRecord, chosen: Sequence[Any]) -> Iterator[tuple[str, Mark]]:
-    for one, features in usable_features(chosen, signer_record.signatures(chosen))[0]:
-        yield one.id, Fingerprint(features).mark
+    signatures = signer_record.signatures(chosen)
+    for one, features in usable_features(chosen, signatures)[0]:
+        yield one.id, Fingerprint(features, signatures[one.id]).mark

@@ -4,7 +4,7 @@ A hand that signs again misses each stroke's aim a little, so its ink drifts off
 A copy's lies on it, or scatters about it by noise and coarse sampling. So a gap counts only as far as it is a drift.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,6 @@ from mmsign.operators.features import Features
 from mmsign.operators.matching.ink import Track, ink_points, without_dots
 from mmsign.operators.matching.overlay import MARGIN, STRIDE, first_places, overlay, path_curve
 from mmsign.operators.pen.corners import corner_spacing, without_corners
-from mmsign.operators.pen.dots import without_end_dots
 from mmsign.operators.series import smooth
 from mmsign.operators.simd import LANES
 
@@ -48,24 +47,19 @@ FEW_HALF_TURNS, DRIFT_TAKEN_UP = (8, 14), (0.12, 0)
 
 class InkPrint:
     def __init__(self, features: Features) -> None:
-        self._track, self._bare_track = features.track, without_dots(features.track)
-        self._bare = _Reading(self._bare_track)
-        self.stored = self._bare.stored()
+        self._track = without_dots(features.track)
+        self._as_recorded = _Reading(self._track)
+        self.stored = self._as_recorded.stored()
 
     def copied_from(self, earlier: Sequence[bytes]) -> int | None:
         """The index of the `stored` ink that this is a copy of, if any."""
         stored = np.frombuffer(b"".join(earlier), STORED)
         paths = stored["path"] * np.float32(1 / FULL_SCALE)
         inked = np.unpackbits(stored["inked"], axis=1, count=POINTS).view(bool)
-        found = (reading.copied_from(paths, inked) for reading in self._readings())
-        return next((index for index in found if index is not None), None)
-
-    def _readings(self) -> Iterator["_Reading"]:
-        """Most signatures have only the first."""
-        yield self._bare
-        if spacing := corner_spacing(self._bare_track):
-            yield _Reading(without_corners(self._bare_track, spacing))
-        yield from (_Reading(one) for one in without_end_dots(self._track) if len(one) > len(self._bare_track))
+        found = self._as_recorded.copied_from(paths, inked)
+        if found is None and (spacing := corner_spacing(self._track)):
+            return _Reading(without_corners(self._track, spacing)).copied_from(paths, inked)
+        return found
 
 
 class _Reading:

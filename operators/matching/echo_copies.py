@@ -37,13 +37,17 @@ class EchoPrint:
     def __init__(self, gated: GatedSamples) -> None:
         profile, samples = gated.profile, to_host(gated.samples)[:, :MOST_CHANNELS]
         ticks = 2 ** max(round(np.log2(profile.frame_period_s / TICK_S)), 0)
-        loops = np.arange(ticks) * (profile.frame_period_s / ticks / profile.loop_s)
-        heard, loops = loops <= profile.loops - 1, loops.clip(max=profile.loops - 1)
+        tick_loops, last = profile.frame_period_s / ticks / profile.loop_s, profile.loops - 1
+        heard = np.arange(ticks) * tick_loops <= last
+        # Where a frame's first chirps are left out, the marked values can fall halfway between this recording's ticks.
+        loops, halfway = (((np.arange(ticks) + shift) * tick_loops).clip(max=last) for shift in (0, 0.5))
         motion = samples[..., :: -(-profile.loops // 16)].var(axis=3)
         channel, hand = motion.sum(axis=(0, 2)).argmax(), motion.sum(axis=(0, 1)).argmax()
         bins = np.argsort(-motion[:, channel].sum(axis=0))[:BINS_TRIED]
         self._ticks, self._heard = ticks, np.tile(heard, len(samples))
-        self._echoes = _at_ticks(samples[:, channel, bins], loops) * self._heard
+        self._echoes, self._halfway = (
+            _at_ticks(samples[:, channel, bins], at) * self._heard for at in (loops, halfway)
+        )
         moving = np.convolve(np.sqrt(motion[..., hand].sum(axis=1)).repeat(ticks), np.ones(SPAN), "valid")
         piece = moving.argmax() + np.arange(0, SPAN, TICKS_A_VALUE)
         self.stored = b""
@@ -59,7 +63,7 @@ class EchoPrint:
         marked = (parts[..., 0] != SILENT).astype(np.float32)
         pieces = parts.astype(np.float32).view(np.complex64)[..., 0] * marked
         nearest = np.argsort(-self._rough_likeness(pieces, marked > 0))[:SHORTLIST]
-        likeness = _likeness(self._echoes, self._heard, pieces[nearest].T, marked[nearest].T)
+        likeness = _likeness(np.r_[self._echoes, self._halfway], self._heard, pieces[nearest].T, marked[nearest].T)
         return int(owners[nearest[likeness.argmax()]]) if likeness.max() >= LEAST_LIKENESS else None
 
     def _rough_likeness(self, pieces: Echoes, marked: NDArray[np.bool_]) -> NDArray[np.float32]:

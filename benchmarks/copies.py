@@ -41,6 +41,9 @@ PEN_COPIES = {
     "60 Hz": lambda trace: d.resampled(trace, 60, random),
     "30 Hz": lambda trace: d.resampled(trace, 30, random),
     "30 Hz, drawn through the lifts": lambda trace: d.resampled(trace, 30, random, through_lifts=True),
+    "30 Hz, and back to 100 Hz": lambda trace: d.upsampled(trace, 30, random),
+    "3 of every 6 points dropped": lambda trace: d.thinned(trace, "111000", random),
+    "60% of points dropped at random": lambda trace: d.thinned_at_random(trace, 0.6, random),
     "times rounded to 16 ms": lambda trace: desk.with_rounded_times(trace, random, 0.016),
     "pauses 0.7 to 3 times as long": lambda trace: d.with_other_pauses(trace, random),
     "up to 5% off each end": lambda trace: d.trimmed(trace, 0.05, random),
@@ -50,6 +53,8 @@ PEN_COPIES = {
     "noise of 1%": lambda trace: d.noised(trace, 0.01, random),
     "turned, mirrored, stretched and sheared": lambda trace: d.mapped(trace, random),
     "a stray tap, and no pressure": lambda trace: desk.without_pressure(d.tapped(trace, random)),
+    "three squiggles of 5% at the ends": lambda trace: d.squiggled(trace, 0.05, 1, 2, random),
+    "a squiggle of 12% at the end": lambda trace: d.squiggled(trace, 0.12, 0, 1, random),
     "retimed, 30 Hz, trimmed, noised, mapped, tapped": everything,
 }
 SAMPLE_COPIES = {
@@ -60,23 +65,36 @@ SAMPLE_COPIES = {
     "samples: by 10%, with 5% noise": lambda gated: d.noised_samples(
         d.retimed_samples(gated, 0.1, 1, random), 0.05, random
     ),
+    "samples: one receiver": lambda gated: d.of_receivers(gated, [random.integers(4)]),
+    "samples: half the chirps, one receiver repeated": lambda gated: d.of_receivers(
+        d.of_chirps(gated, start := random.uniform(0, 0.5), start + 0.5), [0] * 4
+    ),
+    "samples: one receiver, and speed varied by 10%": lambda gated: d.of_receivers(
+        d.retimed_samples(gated, 0.1, 1, random), [0]
+    ),
 }
+
+
+def print_of(recording):
+    signature, features = derive(recording)
+    return Fingerprint(features, signature)
 
 
 def pen_copies(trace, _signature, _features):
     for name, disguise in PEN_COPIES.items():
         with suppress(PoorSignature):
-            yield name, derive(disguise(trace))[1]
+            yield name, print_of(disguise(trace))
 
 
 def radar_copies(trace, gated, features):
     for name, disguise in SAMPLE_COPIES.items():
         with suppress(PoorSignature):
-            yield name, derive(disguise(gated))[1]
-    yield "velocity: by 30%, rescaled or reversed", d.retimed_track(features, 0.3, random)
-    yield "velocity: by 20%, not scaled with the pace", d.retimed_track(features, 0.2, random, keep_lengths=False)
+            yield name, print_of(disguise(gated))
+    yield "velocity: by 30%, rescaled or reversed", Fingerprint(d.retimed_track(features, 0.3, random))
+    unscaled = d.retimed_track(features, 0.2, random, keep_lengths=False)
+    yield "velocity: by 20%, not scaled with the pace", Fingerprint(unscaled)
     with suppress(PoorSignature):
-        yield "the motion by 10%, recorded anew", derive(by_radar(d.retimed(trace, 0.1, random)))[1]
+        yield "the motion by 10%, recorded anew", print_of(by_radar(d.retimed(trace, 0.1, random)))
 
 
 def tried(signers, record, copies):
@@ -87,14 +105,14 @@ def tried(signers, record, copies):
         for trace in traces:
             with suppress(PoorSignature):
                 signature, features = derive(record(trace))
-                prints.append(Fingerprint(features))
+                prints.append(Fingerprint(features, signature))
                 if len(prints) <= COPIED:
                     copied += copies(trace, signature, features)
         marks = [one.mark for one in prints]
         for at, one in enumerate(prints):
             wrong["fresh, called a copy"].append(one.copied_from(marks[:at] + marks[at + 1 :]) is not None)
-        for name, features in copied:
-            wrong[name].append(Fingerprint(features).copied_from(marks) is None)
+        for name, copy in copied:
+            wrong[name].append(copy.copied_from(marks) is None)
     return {name: f"{np.mean(found):.2%} of {len(found):,}" for name, found in wrong.items()}
 
 
@@ -113,14 +131,14 @@ def cost():
     heading("A check against 250 marks, in processor time", "sensor", "making a mark", "checking", "a mark")
     traces = next(practised(1))[:26]
     for sensor, record in (("pen", lambda trace: trace), ("radar", by_radar)):
-        asked, *others = (derive(record(trace))[1] for trace in traces)
-        fingerprint, marks = Fingerprint(asked), [Fingerprint(one).mark for one in others] * 10
+        signature, features = derive(record(traces[0]))
+        fingerprint, marks = Fingerprint(features, signature), [print_of(record(one)).mark for one in traces[1:]] * 10
         seconds = []
-        for work, given in ((Fingerprint, asked), (fingerprint.copied_from, marks)):
-            work(given)
+        for work, given in ((Fingerprint, (features, signature)), (fingerprint.copied_from, (marks,))):
+            work(*given)
             started = time.process_time()
             for _ in range(100):
-                work(given)
+                work(*given)
             seconds.append((time.process_time() - started) / 100)
         row(sensor, *map(ms, seconds), f"{fingerprint.mark.nbytes:,} bytes")
 
@@ -137,14 +155,14 @@ def pen():
     signers = {
         "practised, 200 Hz tablet": practised(40),
         "practised, 60 Hz phone": practised(8, PHONE),
-        "twice as steady": practised(8, unsteadiness=PRACTISED / 2),
+        "twice as steady": practised(4, unsteadiness=PRACTISED / 2),
         "SVC2004": real_signers(),
     }
     table("Pen", {name: tried(own, lambda trace: trace, pen_copies) for name, own in signers.items()})
 
 
 def radar():
-    signers = {"practised": practised(12), "SVC2004": [own[:8] for own in real_signers()]}
+    signers = {"practised": practised(7), "SVC2004": [own[:6] for own in real_signers()]}
     table("Simulated radar", {name: tried(own, by_radar, radar_copies) for name, own in signers.items()})
 
 

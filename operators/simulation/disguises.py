@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mmsign.formats.pen.trace import PenTrace
 from mmsign.formats.signature import GatedSamples
@@ -14,6 +15,7 @@ from mmsign.operators.simulation.distributions import Floats, Random
 LIFT_S = 0.03
 """In a recording at 100 Hz or more, a longer gap is time in the air."""
 PACE_HZ = (0.3, 2.0)
+SQUIGGLE_S, SQUIGGLE_TURNS, SQUIGGLE_APART_S = 0.25, 2, 0.5
 
 
 def uneven_clock(t: Floats, share: float, random: Random) -> Floats:
@@ -36,6 +38,26 @@ def resampled(trace: PenTrace, rate_hz: float, random: Random, *, through_lifts:
     return PenTrace(t, channels)
 
 
+def upsampled(trace: PenTrace, rate_hz: float, random: Random) -> PenTrace:
+    """Down to this rate and back to 100 Hz, with straight lines through everything."""
+    return resampled(resampled(trace, rate_hz, random, through_lifts=True), 100, random, through_lifts=True)
+
+
+def thinned(trace: PenTrace, pattern: str, random: Random) -> PenTrace:
+    """At 100 Hz, with only the points kept at which the repeated pattern has a 1."""
+    trace = resampled(trace, 100, random)
+    return _only(trace, np.resize([one == "1" for one in pattern], len(trace.t)))
+
+
+def thinned_at_random(trace: PenTrace, share: float, random: Random) -> PenTrace:
+    """This share of the points is dropped."""
+    return _only(trace, random.random(len(trace.t)) > share)
+
+
+def _only(trace: PenTrace, kept: slice | NDArray[np.bool_]) -> PenTrace:
+    return PenTrace(trace.t[kept], {name: values[kept] for name, values in trace.channels.items()})
+
+
 def with_other_pauses(trace: PenTrace, random: Random) -> PenTrace:
     steps = np.diff(trace.t, prepend=trace.t[0])
     return PenTrace(
@@ -46,8 +68,7 @@ def with_other_pauses(trace: PenTrace, random: Random) -> PenTrace:
 def trimmed(trace: PenTrace, share: float, random: Random) -> PenTrace:
     """Each end loses up to this share of the points."""
     first, last = (random.uniform(0, share, 2) * len(trace.t)).astype(int)
-    kept = slice(first, len(trace.t) - last)
-    return PenTrace(trace.t[kept], {name: values[kept] for name, values in trace.channels.items()})
+    return _only(trace, slice(first, len(trace.t) - last))
 
 
 def noised(trace: PenTrace, share: float, random: Random) -> PenTrace:
@@ -68,6 +89,32 @@ def mapped(trace: PenTrace, random: Random) -> PenTrace:
 
 def tapped(trace: PenTrace, random: Random) -> PenTrace:
     return desk.with_tap(trace, random, before=random.random() < 0.5)
+
+
+def squiggled(trace: PenTrace, size: float, before: int, after: int, random: Random) -> PenTrace:
+    """With so many small loops before and after it, off to the side. `size` is of the longer side."""
+    path, times = trace.channels["x"] + 1j * trace.channels["y"], np.arange(0, SQUIGGLE_S, np.median(np.diff(trace.t)))
+    side = max(np.ptp(path.real), np.ptp(path.imag))
+    loops = size / 2 * np.exp(2j * np.pi * SQUIGGLE_TURNS * times / SQUIGGLE_S)
+    added = (path.mean() + side * (np.exp(2j * np.pi * random.random((before + after, 1))) + loops)).ravel()
+    turns = (SQUIGGLE_S + SQUIGGLE_APART_S) * np.r_[-before:0, 1 : after + 1]
+    t = np.r_[trace.t, ((turns + np.where(turns < 0, trace.t[0], trace.t[-1]))[:, None] + times).ravel()]
+    order = np.argsort(t, kind="stable")
+    values = {name: np.full(len(added), column.max()) for name, column in trace.channels.items()}
+    values |= {"x": added.real, "y": added.imag}
+    return PenTrace(t[order], {name: np.r_[column, values[name]][order] for name, column in trace.channels.items()})
+
+
+def of_receivers(gated: GatedSamples, receivers: list[int]) -> GatedSamples:
+    """As if from a radar with only these, of which one may be named twice. The radar has one transmitter."""
+    profile = replace(gated.profile, rx_mask=2 ** len(receivers) - 1)
+    return replace(gated, profile=profile, samples=np.ascontiguousarray(gated.samples[:, receivers]))
+
+
+def of_chirps(gated: GatedSamples, start: float, stop: float) -> GatedSamples:
+    """Only the chirps between these shares of each frame's."""
+    samples = gated.samples[..., round(start * gated.profile.loops) : round(stop * gated.profile.loops)].copy()
+    return replace(gated, profile=replace(gated.profile, loops=samples.shape[-1]), samples=samples)
 
 
 def retimed_samples(gated: GatedSamples, share: float, pace: float, random: Random) -> GatedSamples:

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -6,7 +7,9 @@ from support import QUIET, SMALL, radar, refused, words
 
 from mmsign.formats import Capture, PenTrace
 from mmsign.operators import derive
+from mmsign.operators.matching.echo_copies import EchoPrint
 from mmsign.operators.matching.fingerprint import Fingerprint
+from mmsign.operators.pen.corners import corner_spacing
 from mmsign.operators.simulation import desk
 from mmsign.operators.simulation import disguises as d
 from mmsign.operators.simulation.scene import simulate
@@ -18,6 +21,11 @@ PEN_COPIES = {
     "retimed": lambda trace, random: d.retimed(trace, 0.3, random),
     "30 Hz": lambda trace, random: d.resampled(trace, 30, random),
     "through lifts": lambda trace, random: d.resampled(trace, 60, random, through_lifts=True),
+    "upsampled": lambda trace, random: d.upsampled(trace, 25, random),
+    "3 of 5 points": lambda trace, random: d.thinned(trace, "11100", random),
+    "3 of 6 points": lambda trace, random: d.thinned(trace, "111000", random),
+    "5 of 11 points": lambda trace, random: d.thinned(trace, "11111000000", random),
+    "points at random": lambda trace, random: d.thinned_at_random(trace, 0.6, random),
     "rounded": lambda trace, random: desk.with_rounded_times(trace, random, 0.016),
     "paused": d.with_other_pauses,
     "trimmed": lambda trace, random: d.trimmed(trace, 0.1, random),
@@ -30,10 +38,17 @@ RADAR_COPIES = {
     "velocity": lambda gated, random: d.retimed_track(derive(gated)[1], 0.3, random),
     "unscaled": lambda gated, random: d.retimed_track(derive(gated)[1], 0.1, random, keep_lengths=False),
 }
+FEWER_SAMPLES = {
+    "one receiver": lambda gated: d.of_receivers(gated, [3]),
+    "one repeated": lambda gated: d.of_receivers(gated, [0] * 4),
+    "first chirps": lambda gated: d.of_chirps(gated, 0, 0.5),
+    "last chirps": lambda gated: d.of_receivers(d.of_chirps(gated, 0.4, 1), [1, 2]),
+}
 
 
 def fingerprint(recording):
-    return Fingerprint(derive(recording)[1])
+    signature, features = derive(recording)
+    return Fingerprint(features, signature)
 
 
 @cache
@@ -73,6 +88,40 @@ def test_a_radar_copy_is_known_among_its_likes(disguise):
     assert Fingerprint(copy).copied_from([one.mark for one in prints]) == 3
 
 
+@pytest.mark.parametrize("subset", FEWER_SAMPLES)
+def test_part_of_a_radars_samples_is_known_and_another_radars_signature_is_not(subset):
+    gated, prints = practised_by_radar()
+    part = d.reversed_samples(FEWER_SAMPLES[subset](gated[3]), 0.5j)
+    marks, asked = (
+        [one.mark for one in prints],
+        fingerprint(replace(part, samples=part.samples[1:] + 500, windows=part.windows[1:])),
+    )
+    assert asked.copied_from(marks) == 3
+    assert asked.copied_from(marks[:3] + marks[4:]) is None
+
+
+def test_the_same_scene_does_not_make_the_same_echoes():
+    first, *others = (EchoPrint(derive(simulate(one, SMALL, QUIET, 0).capture)[0]) for one in practised(0)[0][:5])
+    assert first.copied_from([one.stored for one in others]) is None
+    assert first.copied_from([b"", first.stored]) == 1
+
+
+def test_dots_added_to_a_signatures_ends_or_taken_off_them_hide_no_copy():
+    random, trace = np.random.default_rng(0), practised(0)[0][7]
+    dotted = d.squiggled(trace, 0.05, 1, 2, random)
+    more = d.squiggled(dotted, 0.01, 3, 3, random)
+    for earlier, copy in ((trace, dotted), (dotted, trace), (dotted, more)):
+        assert fingerprint(d.retimed(copy, 0.1, random)).copied_from([fingerprint(earlier).mark]) == 0
+
+
+def test_only_straight_lines_between_slower_points_leave_corners():
+    trace, random = practised(0)[0][0], np.random.default_rng(0)
+    assert corner_spacing(derive(trace)[1].track) is None
+    for rate_hz in (20, 30):
+        track = derive(d.upsampled(trace, rate_hz, random))[1].track
+        assert corner_spacing(track) == pytest.approx(100 / rate_hz, rel=0.03)
+
+
 def test_a_noised_and_shifted_capture_is_known():
     copy = words(radar(1))[1:] * 0.7
     copy += np.random.default_rng(0).normal(0, 5, copy.shape)
@@ -94,13 +143,14 @@ def test_a_long_signatures_copy_is_known():
 
 
 @pytest.mark.filterwarnings("error")
-def test_ink_with_no_shape_is_known_again_and_no_signature_is_its_copy():
+def test_ink_with_no_shape_is_known_again_and_is_unlike_any_signature():
     t, signed = np.arange(60) / 100, practised(0)[1][0]
     dots = PenTrace(t + t // 0.1, {"x": (t // 0.1) ** 1.5, "y": t // 0.1 % 2})
-    for one in map(fingerprint, (PenTrace(t, {"x": t, "y": 0 * t}), PenTrace(t, {"x": t, "y": t}), dots)):
+    lines = [PenTrace(t, {"x": t, "y": y}) for y in (0 * t, t, abs(t - 0.2), 0.02 * np.sin(8 * t))]
+    for one in map(fingerprint, (*lines, dots)):
         assert one.copied_from([signed.mark, one.mark]) == 1
         assert signed.copied_from([one.mark]) is None
-        one.copied_from([signed.mark])  # Any ink can be flattened into a line, so this only must not fail.
+        assert all(one.copied_from([other.mark for other in practised(n)[1]]) is None for n in range(SIGNERS))
 
 
 def test_a_later_releases_mark_is_not_passed_over():

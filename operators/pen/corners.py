@@ -3,7 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from mmsign.operators.series import smooth
+from mmsign.formats.errors import PoorSignature
+from mmsign.operators.pen.track import SLOWEST_RATE_HZ
+from mmsign.operators.series import TRACK_RATE_HZ, smooth
 
 ROWS_APART = (2.2, 10.0)
 """From 45 down to 10 points a second."""
@@ -36,3 +38,10 @@ def without_corners(track: NDArray[np.float32], spacing: float) -> NDArray[np.fl
     # Lines between points blur as a triangle does, whose variance is a sixth of the spacing's square.
     path[1:-1] -= np.diff(path, 2, axis=0) * spacing**2 * (1 / 6 + ROUNDING**2) / 2
     return np.column_stack([path.astype(np.float32), track[:, 2:]])
+
+
+def refuse_coarse_origin(track: NDArray[np.float32]) -> None:
+    """Drawn up from so few points, a copy no longer shows whose ink it is."""
+    if (spacing := corner_spacing(track)) and spacing * SLOWEST_RATE_HZ > TRACK_RATE_HZ:
+        rate = f"{TRACK_RATE_HZ / spacing:.0f} a second"
+        raise PoorSignature("too_coarse", f"the points lie on lines between {rate}, which are too few to judge")

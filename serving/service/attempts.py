@@ -9,6 +9,7 @@ from mmsign.formats.recording import Recording
 from mmsign.formats.signature import Signature
 from mmsign.operators.features import Features, Recipe, derive
 from mmsign.operators.matching.fingerprint import Fingerprint
+from mmsign.operators.pen.corners import refuse_coarse_origin
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +23,8 @@ class Attempt:
     def of(name: str, recording: Recording) -> "Attempt":
         try:
             signature, features = derive(recording)
+            if features.sensor == "pen":
+                refuse_coarse_origin(features.track)
         except InputError as error:
             raise type(error)(error.code, f"{name}: {error}") from None
         return Attempt(name, signature, features, Fingerprint(features, signature))

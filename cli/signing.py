@@ -43,9 +43,7 @@ def inspect(
 def enroll(
     signer: str,
     files: Annotated[list[Path] | None, Argument(help="Genuine signatures. Five are a good number.")] = None,
-    forgery: Annotated[
-        list[Path] | None, Option(help="A forgery of this signer, for a MAML model to adapt to.")
-    ] = None,
+    forgery: Annotated[list[Path] | None, Option(help="A forgery of this signer, for the model to adapt to.")] = None,
     config: Config = None,
     layout: Layout = "",
     tenant: Tenant = "default",

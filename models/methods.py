@@ -11,13 +11,14 @@ if TYPE_CHECKING:
     from mmsign.models.verifier import Verifier
 
 BUILT_IN = {
+    "meta": "mmsign.models.verifiers.meta:MetaVerifier",
     "aligned": "mmsign.models.verifiers.aligned:AlignedVerifier",
     "dtw": "mmsign.models.verifiers.dtw:DtwVerifier",
     "maml": "mmsign.models.verifiers.maml:MamlVerifier",
     "triplet": "mmsign.models.verifiers.triplet:TripletVerifier",
 }
-DEFAULT_METHOD = "aligned"
-INSTALLED_METHODS = (DEFAULT_METHOD, "dtw")
+DEFAULT_METHOD = "meta"
+INSTALLED_METHODS = (DEFAULT_METHOD, "aligned", "dtw")
 """These ship with a trained and calibrated model."""
 ENTRY_POINTS = "mmsign.methods"
 METHODS_VARIABLE = "MMSIGN_METHODS"

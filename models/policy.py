@@ -8,7 +8,7 @@ import numpy as np
 from mmsign.models.model import Decision, installed_model
 from mmsign.operators.features import Features
 
-PLAINLY_DIFFERENT = -5.5
+PLAINLY_DIFFERENT = -4.5
 """The installed model's raw score against one reference, which a signer's own signatures all but never fall to."""
 COMPARED_WITH = 10
 """A signature is compared with at most so many held and so many offered ones, so that the cost stays linear."""

@@ -1,11 +1,17 @@
 """Builds the models that ship in the package, from generated signers only."""
 
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from mmsign.formats.signature import Sensor
-from mmsign.models.methods import INSTALLED_METHODS
+from mmsign.models.evaluation.calibration import Calibration
+from mmsign.models.methods import DEFAULT_METHOD, INSTALLED_METHODS
+from mmsign.models.model import Model
 from mmsign.models.training.settings import Training
-from mmsign.operators.simulation.signers import generated_set
+from mmsign.operators.simulation.distributions import Uniform
+from mmsign.operators.simulation.signers import SITTING, Generated
 from mmsign.pipelines.runtime.cluster import cores, ray_running
 from mmsign.pipelines.runtime.progress import ProgressCallback, silent
 from mmsign.pipelines.runtime.scratch import scratch_folder
@@ -14,24 +20,46 @@ from mmsign.pipelines.simulate import Recorder, motions, simulate_features
 from mmsign.pipelines.train import train
 
 SEED = 500
-COUNTS: dict[Sensor, tuple[int, int, int, int]] = {"pen": (480, 13, 7, 7), "radar": (280, 13, 7, 3)}
-"""Signers, and the genuine, skilled and imitative signatures of each."""
-FALSE_ACCEPT_RATE = 0.01
-"""Real forgers pass more often than generated ones. On tuning signers, this lets through about 2% of theirs."""
-STEPS = 320
+SIGNERS: dict[Sensor, int] = {"pen": 2000, "radar": 800}
+NUMBERS = {"genuine": range(SITTING - 6, SITTING + 6), "skilled": range(6), "imitative": range(4)}
+"""Of each signer's signatures. The genuine ones are half of one sitting and half of the next."""
+UNSTEADINESS = {"pen": Uniform(0.5, 1.15), "radar": Uniform(0.7, 1.2)}
+"""Practised signers are steadier than those that the generator was tuned on. A radar's own noise hides much of that."""
+STEPS = {"meta": 400, "aligned": 320}
 """Longer training fits generated signers better, and real ones no better."""
+PEN_MARGINS = ({1: 0.9, 2: 0.5, 3: 0.7}, {1: 0.45})
+"""Added to the default pen model's thresholds, by number of references, without forgeries and with them. Against few
+references, real forgers pass more often than generated ones. With these, the tuning signers' pass 1%, as at five."""
 
 
 def build_installed(folder: Path, progress: ProgressCallback = silent) -> None:
     with ray_running(), scratch_folder() as scratch:
-        for sensor, counts in COUNTS.items():
+        for sensor in SIGNERS:
             features = scratch / sensor
-            simulate_features(
-                motions(generated_set(*counts, SEED)), features, Recorder(sensor, varied=True), progress=progress
-            )
+            simulate_features(motions(_signatures(sensor)), features, Recorder(sensor, varied=True), progress=progress)
             for method in INSTALLED_METHODS:
-                training = Training(method, STEPS, from_scratch=True, false_accept_rate=FALSE_ACCEPT_RATE)
-                model = train(
-                    Samples(features), training, scratch, workers=min(cores(), 2), device="cpu", progress=progress
-                )
+                training = Training(method, STEPS.get(method), from_scratch=True)
+                model = train(Samples(features), training, scratch, workers=cores(), device="cpu", progress=progress)
+                model = with_margins(model) if (method, sensor) == (DEFAULT_METHOD, "pen") else model
                 model.save(folder / f"{method}-{sensor}.safetensors")
+
+
+def with_margins(model: Model) -> Model:
+    """Its levels' `false_rejects` stay those of the thresholds before."""
+
+    def raised(calibration: Calibration, margins: dict[int, float]) -> Calibration:
+        levels = (replace(one, threshold=one.threshold + margins.get(one.references, 0)) for one in calibration.levels)
+        return replace(calibration, levels=tuple(levels))
+
+    plain, with_forgeries = map(raised, (model.calibration_for(False), model.calibration_for(True)), PEN_MARGINS)
+    return replace(model, calibration=plain, calibration_with_forgeries=with_forgeries)
+
+
+def _signatures(sensor: Sensor) -> list[Generated]:
+    amounts = UNSTEADINESS[sensor].draw(np.random.default_rng(SEED), SIGNERS[sensor]).tolist()
+    return [
+        Generated(SEED, signer, label, number, unsteadiness)
+        for signer, unsteadiness in enumerate(amounts)
+        for label, numbers in NUMBERS.items()
+        for number in numbers
+    ]

@@ -49,7 +49,7 @@ STRETCH_STEP, LEAST_STRETCH, MOST_STEPS = math.log(4 / 3), 0.25, 5
 """Logarithms. Pads' units differ by such steps, such as 16:9 by two. Less than the least is the hand's own doing."""
 SLOW_ALLOWANCE, SLOWEST_HZ = 0.45, 30
 """Added to the score at that rate, against fine references: about what a slow pad costs a forgery, and no more."""
-HOPELESS = -6.0
+HOPELESS = -5.0
 """A raw score that most skilled forgeries pass, and few signatures of other people do."""
 HEAD, SLOWNESS = "head", "slowness"
 

@@ -5,31 +5,34 @@ from collections.abc import Sequence
 import numpy as np
 
 from mmsign.models.model import installed_model
-from mmsign.models.verifiers.aligned import AlignedVerifier
+from mmsign.models.verifiers.meta import MetaVerifier, aligned
 from mmsign.operators.features import Features
+from mmsign.operators.matching.gaps import VECTOR_COLUMNS, VELOCITY
 from mmsign.operators.matching.motion import without_long_pauses
 from mmsign.operators.matching.time_functions import bounded
-from mmsign.operators.series import TRACK_RATE_HZ, smooth
+from mmsign.operators.series import TRACK_RATE_HZ, smooth, stretch
 from mmsign.serving.schemas import Drawing
 
 MOST_DRAWN = 5
-ALIKE, UNLIKE = 0.25, 0.6
-"""Distances between encoded moments."""
+ALIKE, UNLIKE = 0.55, 1.3
+"""Distances in velocity, direction and acceleration together."""
 
 
 def drawing(questioned: Features, references: Sequence[Features]) -> Drawing:
     """The installed model aligns them, whichever model gave the verdict."""
-    verifier = AlignedVerifier(questioned.sensor, installed_model(questioned.sensor).verifier.weights)
-    asked = verifier.prepare(questioned)
-    nearest = np.full(len(asked.encoded), UNLIKE)
-    for reference in map(verifier.prepare, references[:MOST_DRAWN]):
-        theirs, ours = verifier.align(reference, asked)
-        gaps = np.linalg.norm(reference.encoded[theirs] - asked.encoded[ours], axis=1)
+    verifier = MetaVerifier(questioned.sensor, installed_model(questioned.sensor).verifier.weights)
+    own = verifier.references(verifier.enrol([verifier.prepare(features) for features in references[:MOST_DRAWN]]))
+    asked = verifier.best_reading(readings := verifier.prepare(questioned), own)
+    nearest = np.full(len(asked.columns), UNLIKE)
+    for reference in own:
+        columns, (theirs, ours) = aligned(reference, asked)
+        gaps = np.linalg.norm((reference.columns[theirs] - columns[ours])[:, VELOCITY:VECTOR_COLUMNS], axis=1)
         nearest = np.minimum(nearest, smooth(np.bincount(ours, gaps) / np.bincount(ours), 3.0))
+    points = _points(Features(questioned.sensor, readings.tracks[verifier.best_track(readings, own)]))
     return Drawing(
         sensor=questioned.sensor,
-        questioned=_points(questioned),
-        departure=np.clip((nearest - ALIKE) / (UNLIKE - ALIKE), 0, 1).round(2).tolist(),
+        questioned=points,
+        departure=np.clip((stretch(nearest, len(points)) - ALIKE) / (UNLIKE - ALIKE), 0, 1).round(2).tolist(),
         references=[_points(features) for features in references[:MOST_DRAWN]],
     )
 

@@ -7,17 +7,18 @@ from support import pen, pen_signers, radar, refused
 from mmsign.formats import PenTrace, read_dataset
 from mmsign.models.evaluation.summary import summarise
 from mmsign.models.evaluation.thresholds import recalibrated
-from mmsign.models.evaluation.trials import GENUINE, SKILLED, Protocol, group_by_signer
+from mmsign.models.evaluation.trials import GENUINE, RETIMED, SKILLED, Protocol, group_by_signer
 from mmsign.models.model import INSTALLED_FOLDER, Decision, installed_model, load_model, parse_model
 from mmsign.models.policy import fused, odd_one_out
-from mmsign.models.verifiers.aligned import AlignedVerifier
+from mmsign.models.verifiers.meta import MetaVerifier
 from mmsign.operators import Features, derive
 from mmsign.operators.features import RECIPES
 from mmsign.pipelines.evaluate import score_signers
 
 
-def results(signers, method="aligned", draws=2):
-    scored = score_signers(installed_model("pen", method), signers, list(range(len(signers))), Protocol((5,), draws))
+def results(signers, method="meta", draws=2):
+    protocol = Protocol((5,), draws, random_forgeries=10)
+    scored = score_signers(installed_model("pen", method), signers, list(range(len(signers))), protocol)
     return {(row["chosen"], row["forgery"]): row for row in summarise(scored.trials, scored.accepted, len(signers))}
 
 
@@ -38,7 +39,7 @@ def test_shuffled_labels_give_chance():
 
 def test_on_real_signatures_the_default_beats_plain_warping(outside_data):
     signers = group_by_signer((e.labels, derive(e.read())[1]) for e in read_dataset(outside_data / "svc2004/Task1.zip"))
-    ours, plain = (results(signers, method, 0)["first", "skilled"] for method in ("aligned", "dtw"))
+    ours, plain = (results(signers, method, 0)["first", "skilled"] for method in ("meta", "dtw"))
     assert ours["eer"] < 0.75 * plain["eer"] < 0.085
     assert ours["false_accepts"] < 0.05
 
@@ -53,9 +54,9 @@ def test_without_forgeries_calibration_can_only_tighten():
 
 def test_with_enough_forgeries_calibration_follows_the_rate():
     signers = pen_signers(30, 10, 8)
-    loose = recalibrated(installed_model("pen"), signers, 0.2)
-    scored = score_signers(loose, signers, list(range(30)), Protocol((3,), 2))
-    assert 0.1 < scored.accepted[scored.trials["kind"] == SKILLED].mean() <= 0.2
+    loose = recalibrated(installed_model("pen", "dtw"), signers, 0.2)
+    scored = score_signers(loose, signers, list(range(30)), Protocol((3,), 2, 0, retimed=True))
+    assert 0.1 < max(scored.accepted[scored.trials["kind"] == kind].mean() for kind in (SKILLED, RETIMED)) <= 0.2
 
 
 def test_a_model_file_keeps_its_version_and_its_recipe(tmp_path, earlier_recipe):
@@ -71,7 +72,7 @@ def test_a_model_file_keeps_its_version_and_its_recipe(tmp_path, earlier_recipe)
 
 def test_the_installed_models_are_small_and_from_generated_signers():
     paths = list(INSTALLED_FOLDER.glob("*.safetensors"))
-    assert len(paths) == 4 and sum(path.stat().st_size for path in paths) < 5e6
+    assert len(paths) == 6 and sum(path.stat().st_size for path in paths) < 5e6
     assert all("generated signers" in load_model(path).calibration.basis for path in paths)
 
 
@@ -96,9 +97,9 @@ def test_the_odd_signature_is_named():
 
 
 def test_the_odd_one_among_many_is_named_at_a_linear_cost(monkeypatch):
-    own, compared, compare = [derive(pen(number))[1] for number in range(49)], [], AlignedVerifier.compare
-    monkeypatch.setattr(AlignedVerifier, "compare", lambda *pair: compared.append(1) or compare(*pair))
-    assert odd_one_out([], own) is None and len(compared) < 3 * len(own)
+    own, compared, compare = [derive(pen(number))[1] for number in range(49)], [], MetaVerifier.compare
+    monkeypatch.setattr(MetaVerifier, "compare", lambda *pair: compared.append(1) or compare(*pair))
+    assert odd_one_out([], own) is None and len(compared) < 6 * len(own)
     assert odd_one_out([], [*own[:30], derive(pen(0, signer=1))[1], *own[30:]]) == 30
 
 

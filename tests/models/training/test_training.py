@@ -58,7 +58,7 @@ def test_the_second_order_gradient_matches_finite_differences_and_the_first_orde
     assert first != pytest.approx(second, rel=1e-3)
 
 
-@pytest.mark.parametrize("method", ["maml", "triplet", "aligned", WithDropout])
+@pytest.mark.parametrize("method", ["maml", "triplet", "aligned", "meta", WithDropout])
 def test_two_workers_gradients_add_up_to_one_workers(method):
     whole, *halves = (
         torch.cat([part.flatten() for part in learner(method, groups).gradient(3)[1]])

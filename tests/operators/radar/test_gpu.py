@@ -68,7 +68,7 @@ def test_features_from_the_gpu_equal_the_cpus():
 
 
 @needs_gpu
-@pytest.mark.parametrize("method", ["maml", "triplet", "aligned"])
+@pytest.mark.parametrize("method", ["maml", "triplet", "aligned", "meta"])
 def test_a_gradient_from_the_gpu_equals_the_cpus(method):
     import torch
     from support import pen_signers

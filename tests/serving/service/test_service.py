@@ -123,10 +123,10 @@ def test_a_tenant_rolls_to_a_model_and_back_without_signing_again(service):
     enrol(service, *map(pen, range(5)), caller=NOTARY)
     tenants.publish(service.store, BANK, installed_model("pen", "dtw"))
     assert verify(service, pen(6)).model_version.startswith("dtw")
-    assert verify(service, pen(6), caller=NOTARY).model_version.startswith("aligned")
+    assert verify(service, pen(6), caller=NOTARY).model_version.startswith("meta")
     tenants.roll_back(service.store, BANK, "pen")
     tenants.change_tenant(service.store, BANK, TenantChanges(threshold_shift=20))
-    assert (strict := verify(service, pen(7))).model_version.startswith("aligned") and not strict.accepted
+    assert (strict := verify(service, pen(7))).model_version.startswith("meta") and not strict.accepted
 
 
 def test_a_tenant_keeps_its_model_when_the_recipe_changes(service, earlier_recipe):

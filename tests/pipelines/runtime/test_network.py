@@ -25,8 +25,8 @@ def test_the_whole_demo_stays_on_loopback_and_leaves_no_process(tmp_path):
     result, strays, listeners = traced([*MMSIGN, "demo", "--signers", "6", "--steps", "4"], tmp_path)
     assert result.returncode == 0, result.stderr
     assert not strays and listeners > 10
-    assert re.search(r"default +genuine +accepted", result.stdout)
-    assert re.search(r"default +skilled forgery +rejected", result.stdout)
+    assert re.search(r"Meta-trained (meta-\w+) .* judged by \1:", result.stdout, re.DOTALL)
+    assert len(re.findall(r"signer \d .* replay", result.stdout)) == 2
     assert (tmp_path / "mmsign-demo/maps.png").exists() and (tmp_path / "mmsign-demo/report.html").exists()
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from benchmarks.radar import PROFILE, SCENE
 from benchmarks.timing import heading, row
 from mmsign.formats import Capture, PoorSignature, read_dataset
 from mmsign.models.evaluation.metrics import error_curve
@@ -13,9 +14,8 @@ from mmsign.models.model import installed_model
 from mmsign.models.policy import DRIFTED_REFERENCES, could_be_one_motion, fused, may_update_template, odd_one_out
 from mmsign.operators import derive, extract
 from mmsign.operators.radar.segmenter import Segmenter
-from mmsign.operators.simulation.devices import short_chirps
 from mmsign.operators.simulation.disguises import noised
-from mmsign.operators.simulation.scene import Scene, simulate
+from mmsign.operators.simulation.scene import simulate
 from mmsign.pipelines.check import check_signers
 
 
@@ -95,12 +95,10 @@ def planted(signers, entries):
 
 
 def streamed(entries):
-    """Short chirps with the noise lowered to match, in the full scene. Returns the radar's view of the signers."""
-    profile, rows, split, cut = short_chirps(128), [], 0, 0
+    """Returns the radar's view of the signers."""
+    profile, rows, split, cut = PROFILE, [], 0, 0
     for entry in entries:
-        frames = np.concatenate(
-            list(simulate(entry.read(), profile, Scene(noise_db=-15), entry.labels.position).capture.blocks(64))
-        )
+        frames = np.concatenate(list(simulate(entry.read(), profile, SCENE, entry.labels.position).capture.blocks(64)))
         segmenter = Segmenter(profile)
         segments = list(filter(None, [*map(segmenter.push, frames[:, None]), segmenter.finish()]))
         whole = extract(Capture.from_words(profile, frames))

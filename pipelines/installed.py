@@ -27,9 +27,15 @@ UNSTEADINESS = {"pen": Uniform(0.5, 1.15), "radar": Uniform(0.7, 1.2)}
 """Practised signers are steadier than those that the generator was tuned on. A radar's own noise hides much of that."""
 STEPS = {"meta": 400, "aligned": 320}
 """Longer training fits generated signers better, and real ones no better."""
-PEN_MARGINS = ({1: 0.9, 2: 0.5, 3: 0.7}, {1: 0.45})
-"""Added to the default pen model's thresholds, by number of references, without forgeries and with them. Against few
-references, real forgers pass more often than generated ones. With these, the tuning signers' pass 1%, as at five."""
+MARGINS: dict[Sensor, tuple[dict[int, float], ...]] = {
+    "pen": ({1: 0.9, 2: 0.5, 3: 0.7}, {1: 0.45}),
+    "radar": ({2: -0.3, 3: -0.2, 5: -0.7, 10: -0.2}, {2: -0.3, 3: -0.2, 5: -0.7, 10: -0.2}),
+}
+"""Added to the default model's thresholds, by number of references, without forgeries and with them.
+
+Against few pen references, real forgers pass more often than generated ones: with these, the tuning signers' pass 1%,
+as at five. The radar's training scenes are harder than a desk's: with these, the tuning signers' still pass under 2%.
+"""
 
 
 def build_installed(folder: Path, progress: ProgressCallback = silent) -> None:
@@ -40,18 +46,19 @@ def build_installed(folder: Path, progress: ProgressCallback = silent) -> None:
             for method in INSTALLED_METHODS:
                 training = Training(method, STEPS.get(method), from_scratch=True)
                 model = train(Samples(features), training, scratch, workers=cores(), device="cpu", progress=progress)
-                model = with_margins(model) if (method, sensor) == (DEFAULT_METHOD, "pen") else model
+                model = with_margins(model) if method == DEFAULT_METHOD else model
                 model.save(folder / f"{method}-{sensor}.safetensors")
 
 
 def with_margins(model: Model) -> Model:
     """Its levels' `false_rejects` stay those of the thresholds before."""
 
-    def raised(calibration: Calibration, margins: dict[int, float]) -> Calibration:
+    def moved(calibration: Calibration, margins: dict[int, float]) -> Calibration:
         levels = (replace(one, threshold=one.threshold + margins.get(one.references, 0)) for one in calibration.levels)
         return replace(calibration, levels=tuple(levels))
 
-    plain, with_forgeries = map(raised, (model.calibration_for(False), model.calibration_for(True)), PEN_MARGINS)
+    both = (model.calibration_for(False), model.calibration_for(True))
+    plain, with_forgeries = map(moved, both, MARGINS[model.sensor])
     return replace(model, calibration=plain, calibration_with_forgeries=with_forgeries)
 
 

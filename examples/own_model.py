@@ -23,7 +23,7 @@ from mmsign.operators import Features
 from mmsign.operators.series import stretch
 from mmsign.operators.simulation.signers import generated_set
 from mmsign.pipelines import ray_running
-from mmsign.pipelines.evaluate import candidates_of, evaluate
+from mmsign.pipelines.evaluate import Candidate, evaluate
 from mmsign.pipelines.samples import Samples
 from mmsign.pipelines.simulate import Recorder, motions, simulate_features
 from mmsign.pipelines.train import train
@@ -69,7 +69,7 @@ if __name__ == "__main__":
         training, test = map(Samples, stores)
         own = train(training, Training(TrackVerifier), scratch, workers=2, device="cpu")
         own.save(Path("track.safetensors"))
-        candidates = candidates_of({"own": own, "default": installed_model(test.sensor)})
+        candidates = [Candidate("own", own), Candidate("default", installed_model(test.sensor))]
         for name, method in evaluate(test, candidates, Protocol(references=(5,), draws=0)).figures["methods"].items():
             for row in method["results"]:
                 print(f"{name}: equal error rate {row['eer']:.1%} against {row['forgery']} forgeries")

@@ -42,6 +42,7 @@ def without_corners(track: NDArray[np.float32], spacing: float) -> NDArray[np.fl
 
 def refuse_coarse_origin(track: NDArray[np.float32]) -> None:
     """Drawn up from so few points, a copy no longer shows whose ink it is."""
-    if (spacing := corner_spacing(track)) and spacing * SLOWEST_RATE_HZ > TRACK_RATE_HZ:
+    # A lone corner, as in a tick, shows at every rate, and so comes out as the slowest.
+    if (spacing := corner_spacing(track)) and TRACK_RATE_HZ / SLOWEST_RATE_HZ < spacing < ROWS_APART[1] - 1:
         rate = f"{TRACK_RATE_HZ / spacing:.0f} a second"
         raise PoorSignature("too_coarse", f"the points lie on lines between {rate}, which are too few to judge")

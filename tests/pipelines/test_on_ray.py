@@ -112,7 +112,7 @@ def test_overlapping_runs_give_each_row_once_and_bring_back_nobody_erased(datase
     out, selections = tmp_path / "features", [Selection(), Selection(signer="A"), Selection(since="2026-02-01")]
     with ThreadPoolExecutor(3) as pool:
         assert sum(pool.map(lambda chosen: build_features(archive, out, selection=chosen).done, selections)) == 8
-    shutil.copy(next(out.glob("*.parquet")), out / "part-r1-doubled.parquet")
+    shutil.copy(next(out.glob("*.parquet")), out / f"part-{Recipe().name}-doubled.parquet")
     list(erase_signer("default", "A", [], [out], []))
     assert ((again := build_features(archive, out)).done, again.erased, again.already) == (0, 4, 4)
     assert pq.read_table(out)["signer"].to_pylist() == ["B"] * 4
@@ -134,7 +134,7 @@ def test_a_manifests_columns_and_an_added_operator_reach_a_lazy_dataset(dataset,
         "4 derived, 4 already there, 2 given new columns"
         in mmsign("features archive features --operator own_work:EchoPower")[1]
     )
-    shutil.copy(next(out.glob("*.parquet")), out / "part-r1-doubled.parquet")
+    shutil.copy(next(out.glob("*.parquet")), out / f"part-{Recipe().name}-doubled.parquet")
     rows = read_features(out)
     assert isinstance(rows, ray.data.Dataset) and not isinstance(rows, ray.data.dataset.MaterializedDataset)
     taken = rows.take_all()
@@ -292,7 +292,7 @@ def test_a_tenant_is_adapted_with_nothing_in_the_clear_though_a_worker_is_killed
 
 
 def test_an_evaluation_tests_every_signer_once_and_never_on_a_model_that_saw_them(samples, tmp_path):
-    candidates = candidates_of({"<b>triplet": Training("triplet", 4), "installed": installed_model("pen")})
+    candidates = candidates_of({"<b>triplet": Training("triplet", 4), "installed": installed_model("pen", "dtw")})
     result = evaluate(samples, candidates, Protocol((1, 5), 1), folds=2, device="cpu")
     scored = result.scored["<b>triplet"]
     assert len(scored.model.seen) == 6

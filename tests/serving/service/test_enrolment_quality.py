@@ -62,7 +62,7 @@ def test_the_answer_gives_each_sensors_quality_and_says_when_to_add(service):
             (one.sensor, one.references, one.grade, one.add_signature) for one in enrol(service, *recordings).quality
         ]
 
-    steady = [Generated(11, 0, "genuine", number, 0.5).trace() for number in range(6)]
+    steady = [Generated(11, 2, "genuine", number, 0.5).trace() for number in range(6)]
     assert said(*steady[:2]) == [("pen", 2, "unknown", True)]
     assert said(*steady[2:5], radar(0)) == [("pen", 5, "good", False), ("radar", 1, "unknown", True)]
     tenants.change_tenant(service.store, BANK, TenantChanges(threshold_shift=20))
@@ -72,7 +72,7 @@ def test_the_answer_gives_each_sensors_quality_and_says_when_to_add(service):
 def test_an_unsteady_signers_template_is_graded_lower():
     model = installed_model("pen")
     steady, unsteady = (
-        template_quality(model, [derive(Generated(11, 0, "genuine", n, factor).trace())[1] for n in range(5)])
+        template_quality(model, [derive(Generated(11, 2, "genuine", n, factor).trace())[1] for n in range(5)])
         for factor in (0.5, 3)
     )
     assert (steady.grade, unsteady.grade) == ("good", "weak") and "another day" in unsteady.advice

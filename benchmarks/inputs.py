@@ -19,15 +19,18 @@ def shaped(samples, receivers, loops):
 
 @cache
 def pen(number, seconds=None, label="genuine"):
-    """One signer's signature; with `seconds`, cut or repeated to that length."""
-    trace = Generated(21, 0, label, number).trace(Tablet(inertial=False))
+    """One signer's signature; with `seconds`, cut to that length or lengthened by more words."""
+    tablet = Tablet(inertial=False)
+    trace = Generated(21, 0, label, number).trace(tablet)
     if seconds is None:
         return trace
-    laps = np.arange(int(seconds / trace.t[-1]) + 1)
-    t = (trace.t + laps[:, None] * (trace.t[-1] + 0.1)).ravel()
-    return PenTrace(
-        t[t < seconds], {name: np.tile(values, len(laps))[t < seconds] for name, values in trace.channels.items()}
-    )
+    t, channels, words = trace.t, trace.channels, 1
+    while t[-1] < seconds:
+        word = Generated(21, words, label, number).trace(tablet)
+        moved = word.channels | {"x": word.channels["x"] + words * tablet.points_across}
+        t, words = np.r_[t, t[-1] + 0.1 + word.t], words + 1
+        channels = {name: np.r_[values, moved[name]] for name, values in channels.items()}
+    return PenTrace(t[t < seconds], {name: values[t < seconds] for name, values in channels.items()})
 
 
 def capture(number=0, frames=80, profile=REFERENCE):

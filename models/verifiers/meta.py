@@ -167,12 +167,17 @@ class MetaVerifier(PairwiseVerifier):
             return np.zeros((BINS, len(GAPS)), np.float32)
         return binned_gaps(reference.columns, *aligned(reference, questioned))
 
-    def enrol(self, references: Sequence[Readings], forgeries: Sequence[Readings] = ()) -> Arrays:
-        """Steps on the references alone gain nothing measurable, so the last layer adapts only given forgeries."""
+    def reference_readings(self, references: Sequence[Readings]) -> list[Description]:
+        """The first has the ends that the next few have, and each later one is read by those before it."""
         first, *later = references
         own = [self._description(first, self.best_track(first, [self._description(one) for one in later[:CONSULTED]]))]
         for one in later:
             own.append(self.best_reading(one, own))
+        return own
+
+    def enrol(self, references: Sequence[Readings], forgeries: Sequence[Readings] = ()) -> Arrays:
+        """Steps on the references alone gain nothing measurable, so the last layer adapts only given forgeries."""
+        own = self.reference_readings(references)
         among = np.ascontiguousarray(self.distances(own, own).swapaxes(0, 1))
         template = self.kept(own) | {AMONG: among, HEAD: self.weights[HEAD]}
         template[SLOWNESS] = np.array([np.mean([self._slowness(one) for one in references])])

@@ -21,7 +21,7 @@ ALIKE, UNLIKE = 0.55, 1.3
 def drawing(questioned: Features, references: Sequence[Features]) -> Drawing:
     """The installed model aligns them, whichever model gave the verdict."""
     verifier = MetaVerifier(questioned.sensor, installed_model(questioned.sensor).verifier.weights)
-    own = verifier.references(verifier.enrol([verifier.prepare(features) for features in references[:MOST_DRAWN]]))
+    own = verifier.reference_readings([verifier.prepare(features) for features in references[:MOST_DRAWN]])
     asked = verifier.best_reading(readings := verifier.prepare(questioned), own)
     nearest = np.full(len(asked.columns), UNLIKE)
     for reference in own:

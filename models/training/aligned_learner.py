@@ -20,9 +20,8 @@ from mmsign.models.verifiers.aligned import (
     STEP_COST,
     AlignedVerifier,
     Description,
-    tap_rows,
 )
-from mmsign.models.verifiers.aligned_encoder import Encoder
+from mmsign.models.verifiers.aligned_encoder import Encoder, end_to_end
 from mmsign.operators.features import Features
 from mmsign.operators.matching.motion import ENCODER_INPUTS, motion
 from mmsign.operators.matching.time_functions import has_pressure
@@ -73,10 +72,8 @@ class AlignedLearner(Learner):
 
     def _log_distances(self, signatures: list[NDArray[np.float32]], pairs: list[Pair]) -> Tensor:
         """Each pair's mean distance along its alignment. The alignment itself is taken as given."""
-        # The signatures are laid end to end, so that one call encodes them all.
-        starts = np.cumsum([0, *map(len, signatures)])
-        taps = np.concatenate([tap_rows(len(one)) + start for one, start in zip(signatures, starts)], axis=1)
-        encoded = self.module(self.tensor(np.concatenate(signatures)), self.tensor(taps))
+        inputs, taps, starts = end_to_end(signatures)
+        encoded = self.module(self.tensor(inputs), self.tensor(taps))
         each = np.split(encoded.detach().cpu().numpy(), starts[1:-1])
         paths = [
             warp_path(each[pair.first], each[pair.second], STEP_COST) + starts[[pair.first, pair.second], None]

@@ -12,7 +12,7 @@ from torch.nn.functional import softplus
 from mmsign.models.evaluation.trials import Signer
 from mmsign.models.training.episodes import Episode, draw_episode
 from mmsign.models.training.learner import Learner
-from mmsign.models.verifiers.aligned import tap_rows
+from mmsign.models.verifiers.aligned_encoder import end_to_end
 from mmsign.models.verifiers.meta import HEAD, aligned, described, evidence_of
 from mmsign.models.verifiers.meta_network import MetaNetwork
 from mmsign.models.verifiers.reader import Evidence, adapted_head, summarised
@@ -65,10 +65,8 @@ class MetaLearner(Learner):
         """As the verifier measures it, but with noise, and with a gradient towards the encoder."""
         count, signatures = len(episode.references), episode.references + episode.questioned
         motions = [self._kinematics(one) if one in self._held else kinematics(one) for one in signatures]
-        # The signatures are laid end to end, so that one call encodes them all.
-        starts = np.cumsum([0, *(len(one.inputs) for one in motions)])
-        taps = np.concatenate([tap_rows(len(one.inputs)) + start for one, start in zip(motions, starts)], axis=1)
-        encoded = self.module(self.tensor(np.concatenate([one.inputs for one in motions])), self.tensor(taps))
+        inputs, taps, starts = end_to_end([one.inputs for one in motions])
+        encoded = self.module(self.tensor(inputs), self.tensor(taps))
         each = np.split(encoded.detach().cpu().numpy(), starts[1:-1])
         every = [described(*both, may_turn=self.sensor == "pen") for both in zip(motions, each)]
         gaps, steps = np.zeros((len(every), count, BINS, len(GAPS)), np.float32), []

@@ -1,4 +1,4 @@
-"""The default verifier. A small encoder describes each moment of a signature, warping aligns two descriptions,
+"""The aligned verifier. A small encoder describes each moment of a signature, warping aligns two descriptions,
 and a linear scoring head weighs what differs along that alignment. It runs without torch."""
 
 from collections.abc import Mapping, Sequence

@@ -1,9 +1,13 @@
-"""The default verifier's encoder as a module, for training. Verifying runs the same `encode` on NumPy arrays."""
+"""The aligned and default verifiers' encoder as a module, for training. Verifying runs `encode` on NumPy arrays."""
 
+from collections.abc import Sequence
+
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from mmsign.models.verifiers.aligned import FAR_TAPS, NEAR_TAPS, encode
+from mmsign.models.verifiers.aligned import FAR_TAPS, NEAR_TAPS, encode, tap_rows
 from mmsign.models.verifiers.layers import dense
 
 
@@ -24,3 +28,10 @@ class Encoder(nn.Module):
     def forward(self, inputs: Tensor, rows: Tensor) -> Tensor:
         """[time, input], and each time's `tap_rows`, to [time, encoded]."""
         return encode(dict(self.named_parameters()), inputs, rows)
+
+
+def end_to_end(signatures: Sequence[NDArray[np.float32]]) -> tuple[NDArray[np.float32], NDArray[np.intp], NDArray]:
+    """The encoder's inputs and rows for several signatures in one call, and the edges between them."""
+    starts = np.cumsum([0, *map(len, signatures)])
+    taps = np.concatenate([tap_rows(len(one)) + start for one, start in zip(signatures, starts)], axis=1)
+    return np.concatenate(signatures), taps, starts

@@ -1,4 +1,4 @@
-"""The default verifier's scoring head: from the distances along alignments to the log odds of a genuine signature.
+"""The aligned verifier's scoring head: from the distances along alignments to the log odds of a genuine signature.
 
 It has one linear output each against forgeries, other people's signatures and unfinished ones, and all must be met.
 Its weights are [band of references, without or with pressure, output, input].

@@ -1,4 +1,4 @@
-"""What the default verifier reads from a track: time functions for its encoder and for comparing along an
+"""What the aligned verifier reads from a track: time functions for its encoder and for comparing along an
 alignment, and a few measures of the whole signature. None depends on size, place or units."""
 
 from typing import NamedTuple

@@ -1,6 +1,8 @@
 """Connects to SQLite or PostgreSQL, and brings the schema up to date."""
 
+import sqlite3
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -17,7 +19,8 @@ WRITERS_LOCK = 0x6D6D7369
 POSTGRES_CONNECTIONS = 2
 """For each process. A replica computes on one core, and 32 of them fit PostgreSQL's default of 100."""
 SPARE_CONNECTIONS = 10
-PRAGMAS = ("busy_timeout=30000", "journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON")
+LOCK_WAIT_S = 30
+PRAGMAS = (f"busy_timeout={LOCK_WAIT_S * 1000}", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON")
 
 
 class Database:
@@ -106,3 +109,17 @@ def _configure_sqlite(connection: Any, _record: Any) -> None:
     connection.isolation_level = None
     for pragma in PRAGMAS:
         connection.execute(f"PRAGMA {pragma}")
+    _use_write_ahead_log(connection)
+
+
+def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
+    """SQLite does not wait for its lock while it converts a new file, which several processes may open at once."""
+    deadline = time.monotonic() + LOCK_WAIT_S
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode=WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+        time.sleep(0.01)

@@ -1,9 +1,10 @@
 """Backup, restore and key rotation, on SQLite and PostgreSQL alike."""
 
 import os
+import sqlite3
 import time
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack, closing
 
 import pytest
 from signing import BANK, enrol, verify
@@ -153,6 +154,16 @@ def test_the_keyring_needs_no_hard_links(home, monkeypatch):
     monkeypatch.delattr(os, "link")
     with ThreadPoolExecutor(4) as pool:
         assert len(set(pool.map(lambda _: Store().keyring.current(), range(4)))) == 1
+
+
+def test_a_first_start_waits_for_another_that_is_making_the_store(home):
+    home.mkdir(parents=True)
+    with closing(sqlite3.connect(home / "store.db", isolation_level=None)) as other, ThreadPoolExecutor(1) as pool:
+        other.execute("BEGIN IMMEDIATE")
+        opening = pool.submit(Store, StoreConfig(home))
+        assert not wait([opening], timeout=0.3).done
+        other.execute("COMMIT")
+        assert opening.result().keyring.exists()
 
 
 def test_sqlite_is_refused_on_a_cluster_before_anything_is_made(home):

@@ -37,6 +37,13 @@ class Decision:
     """The log-likelihood ratio of genuine against forged."""
     threshold: float
     calibration: str
+    device_doubt: float = 0.0
+    """How much higher the score might have been on a finer device."""
+
+    @property
+    def is_too_coarse(self) -> bool:
+        """Not accepted, but by so little that the device may be the cause."""
+        return self.score < self.threshold <= self.score + self.device_doubt
 
 
 @dataclass(frozen=True)
@@ -110,8 +117,12 @@ class Model:
         raw = self.calibrated_verifier(template.with_forgeries).score(template.arrays, questioned)
         if not np.isfinite(scores := calibration.apply(raw, template.references)).all():
             raise InputError("no_score", "the model gave no score for this signature")
-        threshold = calibration.level(template.references).threshold
-        return [Decision(score >= threshold, score, threshold, calibration.basis) for score in scores.tolist()]
+        level = calibration.level(template.references)
+        doubts = (level.slope * self.verifier.device_doubt(one) for one in questioned)
+        return [
+            Decision(score >= level.threshold, score, level.threshold, calibration.basis, doubt)
+            for score, doubt in zip(scores.tolist(), doubts)
+        ]
 
     def verify(self, references: Sequence[Given], questioned: Given) -> Decision:
         """A verdict from files or recordings. It stores nothing, and so knows no replays."""

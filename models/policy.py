@@ -67,10 +67,10 @@ def may_update_template(current: Decision, by_first_references: Decision) -> boo
 
 def fused(decisions: Sequence[Decision]) -> Decision:
     """Two sensors see the same motion, so their evidence is averaged, not added. Either can veto."""
-    score, threshold = (float(np.mean([getattr(one, name) for one in decisions])) for name in ("score", "threshold"))
+    score, threshold, doubt = np.mean([(one.score, one.threshold, one.device_doubt) for one in decisions], 0).tolist()
     vetoed = any(one.score < one.threshold - VETO_MARGIN for one in decisions)
     basis = "; ".join(dict.fromkeys(one.calibration for one in decisions))
-    return Decision(score >= threshold and not vetoed, score, threshold, basis)
+    return Decision(score >= threshold and not vetoed, score, threshold, basis, 0.0 if vetoed else doubt)
 
 
 def could_be_one_motion(signatures: Sequence[Features]) -> bool:

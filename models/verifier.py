@@ -52,6 +52,10 @@ class Verifier(ABC):
     def score(self, template: Arrays, questioned: Sequence[Prepared]) -> NDArray[np.float64]:
         """One for each questioned signature, on any scale where higher is more genuine. Calibration does the rest."""
 
+    def device_doubt(self, questioned: Prepared) -> float:
+        """How much of its score this signature may have lost to a coarse device. A miss by less is "sign again"."""
+        return 0.0
+
     def worth_adapting_to(self, references: Sequence[Prepared], forgeries: Sequence[Prepared]) -> Sequence[Prepared]:
         """Those of a signer's known forgeries that enrolment should be given."""
         return forgeries

@@ -70,7 +70,8 @@ def _outcomes(
     for case, template, change in [*cases, *((name, usual, change) for name, change in cheap.items())]:
         for kind in (SKILLED,) if case in cheap else (GENUINE, SKILLED):
             usable = [one for trace in asked[kind] if (one := prepared(trace, change)) is not None]
-            yield from ((case, kind, decision.accepted) for decision in model.decide_each(template, usable))
+            for decision in model.decide_each(template, usable):
+                yield case, kind, None if decision.is_too_coarse else decision.accepted
             yield from [(case, kind, None)] * (len(asked[kind]) - len(usable))
 
 

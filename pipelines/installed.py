@@ -28,13 +28,13 @@ UNSTEADINESS = {"pen": Uniform(0.5, 1.15), "radar": Uniform(0.7, 1.2)}
 STEPS = {"meta": 400, "aligned": 320}
 """Longer training fits generated signers better, and real ones no better."""
 MARGINS: dict[Sensor, tuple[dict[int, float], ...]] = {
-    "pen": ({1: 0.9, 2: 0.5, 3: 0.7}, {1: 0.45}),
+    "pen": ({1: 1.0, 2: 0.6, 3: 0.8, 5: 0.1, 10: 0.1}, {1: 0.6, 2: 0.2, 3: 0.1, 5: 0.15, 10: 0.15}),
     "radar": ({2: -0.3, 3: -0.2, 5: -0.7, 10: -0.2}, {2: -0.3, 3: -0.2, 5: -0.7, 10: -0.2}),
 }
 """Added to the default model's thresholds, by number of references, without forgeries and with them.
 
-Against few pen references, real forgers pass more often than generated ones: with these, the tuning signers' pass 1%,
-as at five. The radar's training scenes are harder than a desk's: with these, the tuning signers' still pass under 2%.
+Against few pen references, real forgers pass more often than generated ones: with these, the tuning signers' pass about
+1%. The radar's training scenes are harder than a desk's: with these, the tuning signers' still pass under 2%.
 """
 
 

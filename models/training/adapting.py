@@ -20,6 +20,9 @@ from mmsign.models.training.split import FEWEST_SIGNERS, MOST_CALIBRATING
 from mmsign.models.verifier import Arrays
 
 HELD_OUT_SHARE = 0.3
+SHARE_WITHOUT_FORGERIES = 0.5
+"""Of the way from the served weights to those trained on synthetic forgeries alone. That keeps what they learned of
+the site's device, and less of what is peculiar to those forgeries."""
 
 
 class Adaptation(NamedTuple):
@@ -55,6 +58,8 @@ def adapted(
     if all(np.array_equal(values, plan.start_weights[name]) for name, values in weights.items()):
         reason = f"no checkpoint beat the served weights on {len(plan.split.checked)} signers"
         return Adaptation(served, [reason], is_new=False)
+    if not plan.split.has_forgeries:
+        weights = _part_way(plan.start_weights, weights)
     modes, calibrations = comparison.enrolment_modes(served), []
     model = plan.assembled(plan.verifier(weights, read), served.calibration, served.calibration_with_forgeries, curve)
     signers = read(plan.split.calibrating)
@@ -72,3 +77,10 @@ def adapted(
         rows += (own := comparison.table_rows(old, new, mode))
         found += [f"with forgeries enrolled, {one}" if mode else one for one in objections(old, new, own)]
     return Adaptation(comparison.with_comparison(model, served, len(signers), rows), found)
+
+
+def _part_way(start: Arrays, trained: Arrays) -> Arrays:
+    return {
+        name: (start[name] + SHARE_WITHOUT_FORGERIES * (values - start[name])).astype(values.dtype)
+        for name, values in trained.items()
+    }

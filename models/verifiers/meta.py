@@ -47,8 +47,11 @@ CONSULTED = 3
 """So many references say how a signature is to be read."""
 STRETCH_STEP, LEAST_STRETCH, MOST_STEPS = math.log(4 / 3), 0.25, 5
 """Logarithms. Pads' units differ by such steps, such as 16:9 by two. Less than the least is the hand's own doing."""
-SLOW_ALLOWANCE, SLOWEST_HZ = 0.45, 30
-"""Added to the score at that rate, against fine references: about what a slow pad costs a forgery, and no more."""
+SLOW_GAIN, SLOWEST_HZ = 0.6, 30
+"""At that rate, what a forgery's score gains where the references are as slow, since both then lack detail."""
+SLOW_LOSS, MOST_ALLOWED = 0.45, 0.13
+"""What any score loses at that rate against fine references, and the most that is given back: the loss at 60 Hz.
+Below that, a forgery that was sped up loses nothing more."""
 HOPELESS = -5.0
 """A raw score that most skilled forgeries pass, and few signatures of other people do."""
 HEAD, SLOWNESS = "head", "slowness"
@@ -192,8 +195,12 @@ class MetaVerifier(PairwiseVerifier):
 
     def score(self, template: Arrays, questioned: Sequence[Readings]) -> NDArray[np.float64]:
         scores = summarised(np, self.weights, self._evidence(template, questioned)) @ template[HEAD]
-        slower = np.array([self._slowness(one) for one in questioned]) - template[SLOWNESS]
-        return scores + SLOW_ALLOWANCE * slower.clip(min=0)
+        slowness = np.array([self._slowness(one) for one in questioned])
+        shared = np.minimum(slowness, template[SLOWNESS])
+        return scores - SLOW_GAIN * shared + np.minimum(SLOW_LOSS * (slowness - shared), MOST_ALLOWED)
+
+    def device_doubt(self, questioned: Readings) -> float:
+        return SLOW_GAIN * self._slowness(questioned)
 
     def _slowness(self, readings: Readings) -> float:
         """Of the device: zero for a fine one or a radar, up to one."""

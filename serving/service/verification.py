@@ -27,6 +27,7 @@ MESSAGES = {
     "no_match": "the signature does not match the references",
     "replay": "this is a copy of a signature that was seen before",
     "sensors_disagree": "the pen and the radar did not record the same motion",
+    "sign_again": "the pad records too few points a second to settle this signature; sign again, or use a faster pad",
 }
 
 
@@ -136,7 +137,7 @@ def _settle(
     copies = [
         one.fingerprint.copied_from([mark for *_, mark in seen]) is not None for one, seen in zip(attempts, histories)
     ]
-    reason: Reason = "match" if decision.accepted else "no_match"
+    reason: Reason = "match" if decision.accepted else "sign_again" if decision.is_too_coarse else "no_match"
     if any(copies):
         reason = "replay"
     elif not could_be_one_motion([attempt.features for attempt in attempts]):
@@ -155,7 +156,8 @@ def _settle(
         if not is_copy:
             kind = "accepted" if verdict.accepted else "rejected"
             signer_record.remember(uuid.uuid4().hex, attempt.features.sensor, kind, attempt.fingerprint.mark, seen)
-    if (failures := 0 if verdict.accepted else signer.failures + 1) != signer.failures:
+    failures = 0 if verdict.accepted else signer.failures if reason == "sign_again" else signer.failures + 1
+    if failures != signer.failures:
         delay = min(FIRST_DELAY_S * 2 ** min(failures - FAILURES_BEFORE_DELAY, 10), LONGEST_DELAY_S)
         signer_record.update(
             failures=failures, delayed_until=time.time() + delay if failures >= FAILURES_BEFORE_DELAY else 0

@@ -16,8 +16,8 @@ from mmsign.operators import derive
 from mmsign.operators.simulation.disguises import noised
 from mmsign.pipelines.evaluate import score_signers
 
-JITTER = 0.004
-"""Of the signature's longer side. Nearly all tablets in training have under a third as much."""
+JITTERS = (0.004, 0.01)
+"""Of the signature's longer side. Nearly all tablets in training have under a third of the first."""
 ENROLLED = [0, 1, 2, 3, 4, 10, 11, 12]
 KNOWN_FORGERIES = 6
 
@@ -45,14 +45,19 @@ def adapted_on(site, served, forgeries):
     return adapted(plan, *steps_in_process(plan, read), read), [one for one in site if one.name in plan.split.held_out]
 
 
-def run(_scratch):
+def on_pad(jitter):
     random, served = np.random.default_rng(0), installed_model("pen")
     entries = read_dataset(os.environ["SVC2004"])
-    site = group_by_signer((entry.labels, derive(noised(entry.read(), JITTER, random))[1]) for entry in entries)
+    site = group_by_signer((entry.labels, derive(noised(entry.read(), jitter, random))[1]) for entry in entries)
     columns = ("EER, random 1", "random 5", "first 5", "false rejects, first 5", "false accepts", "published")
-    heading("Held-out signers of a jittery pad, against their real skilled forgeries", "model", *columns)
+    heading(f"Held-out signers of a pad that jitters by {jitter:.1%}, against real forgeries", "model", *columns)
     for name, forgeries in (("adapted on genuine signatures", 0), ("and on labelled forgeries", KNOWN_FORGERIES)):
         result, held_out = adapted_on(site, served, forgeries)
         if not forgeries:
             row(f"as installed, {len(held_out)} signers", *rates(served, held_out), "")
         row(name, *rates(result.model, held_out), "; ".join(result.objections) or "yes")
+
+
+def run(_scratch):
+    for jitter in JITTERS:
+        on_pad(jitter)

@@ -55,6 +55,7 @@ PEN_COPIES = {
     "a stray tap, and no pressure": lambda trace: desk.without_pressure(d.tapped(trace, random)),
     "three squiggles of 5% at the ends": lambda trace: d.squiggled(trace, 0.05, 1, 2, random),
     "a squiggle of 12% at the end": lambda trace: d.squiggled(trace, 0.12, 0, 1, random),
+    "one of 25% at each end": lambda trace: d.squiggled(trace, 0.25, 1, 1, random),
     "retimed, 30 Hz, trimmed, noised, mapped, tapped": everything,
 }
 SAMPLE_COPIES = {

@@ -13,6 +13,7 @@ from mmsign.operators.features import Features
 from mmsign.operators.matching.ink import Track, ink_points, without_dots
 from mmsign.operators.matching.overlay import MARGIN, STRIDE, first_places, overlay, path_curve
 from mmsign.operators.pen.corners import corner_spacing, without_corners
+from mmsign.operators.pen.dots import without_end_strokes
 from mmsign.operators.series import smooth
 from mmsign.operators.simd import LANES
 
@@ -43,6 +44,8 @@ and with very many, a mark's points are too few to count them all or to show a d
 
 FEW_HALF_TURNS, DRIFT_TAKEN_UP = (8, 14), (0.12, 0)
 """With few strokes, the linear map takes up part of a fresh signature's drift."""
+PART_RESERVE = 0.15
+"""Less drift is allowed to a signature without its end strokes, or each such try would add to the false alarms."""
 
 
 class InkPrint:
@@ -58,7 +61,10 @@ class InkPrint:
         inked = np.unpackbits(stored["inked"], axis=1, count=POINTS).view(bool)
         found = self._as_recorded.copied_from(paths, inked)
         if found is None and (spacing := corner_spacing(self._track)):
-            return _Reading(without_corners(self._track, spacing)).copied_from(paths, inked)
+            found = _Reading(without_corners(self._track, spacing)).copied_from(paths, inked)
+        for part in without_end_strokes(self._track):
+            if found is None:
+                found = _Reading(without_dots(part)).copied_from(paths, inked, PART_RESERVE)
         return found
 
 
@@ -74,7 +80,7 @@ class _Reading:
         stored["inked"] = np.packbits(self._ink.inked[::STRIDE])
         return stored.tobytes()
 
-    def copied_from(self, paths: NDArray[np.float32], inked: NDArray[np.bool_]) -> int | None:
+    def copied_from(self, paths: NDArray[np.float32], inked: NDArray[np.bool_], reserve: float = 0) -> int | None:
         nearest, rough = self._shortlist(paths, inked)
         between = [np.interp(np.arange(POINTS), np.arange(0, POINTS, STRIDE), one - MARGIN) for one in rough]
         places = np.rint(np.array(between) * STRIDE + MARGIN).astype(np.intp)
@@ -95,7 +101,7 @@ class _Reading:
         if not shared.any():
             return None
         gap, drift = self._gap_and_drift(gaps[shared].astype(float), places[shared])
-        return index if drift <= _most_drift(gap, paths[index]) else None
+        return index if drift + reserve <= _most_drift(gap, paths[index]) else None
 
     def _shortlist(self, paths: NDArray[np.float32], inked: NDArray[np.bool_]) -> tuple[NDArray, NDArray]:
         """The indices of the nearest paths, and where every STRIDE-th of their points lies among this ink's points."""

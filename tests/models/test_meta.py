@@ -79,6 +79,16 @@ def test_the_threshold_holds_against_forgeries_that_are_sped_up_and_without_pres
     assert len(passed := scored.accepted[scored.trials["kind"] == RETIMED]) == 480 and passed.mean() < 0.03
 
 
+def test_forgeries_gain_nothing_where_the_references_are_as_slow():
+    random, gains = np.random.default_rng(0), []
+    for signer in range(8):
+        references = [pen(number, signer) for number in range(5)]
+        slow = [desk.at_rate(one, random, 30) for one in references]
+        for forgery in (pen(number, signer, "skilled") for number in range(3)):
+            gains.append(score(slow, desk.at_rate(forgery, random, 30)) - score(references, forgery))
+    assert np.mean(gains) < 0.1
+
+
 def test_a_recording_too_coarse_to_judge_is_named():
     with refused("too_coarse", "15 points a second"):
         derive(desk.at_rate(pen(0), np.random.default_rng(0), 15))

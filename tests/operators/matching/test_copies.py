@@ -31,6 +31,8 @@ PEN_COPIES = {
     "trimmed": lambda trace, random: d.trimmed(trace, 0.1, random),
     "noised": lambda trace, random: d.noised(trace, 0.004, random),
     "tapped": lambda trace, random: desk.without_pressure(d.tapped(trace, random)),
+    "a stroke at each end": lambda trace, random: d.squiggled(d.retimed(trace, 0.1, random), 0.12, 1, 1, random),
+    "two strokes after": lambda trace, random: d.squiggled(trace, 0.12, 0, 2, random),
 }
 RADAR_COPIES = {
     "retimed": lambda gated, random: derive(d.retimed_samples(gated, 0.2, 1.1, random))[1],

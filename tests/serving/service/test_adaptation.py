@@ -37,7 +37,7 @@ def served(monkeypatch):
 
 def test_a_worse_model_is_not_published_and_the_reason_is_given(served, mmsign):
     status, text = mmsign("adapt --tenant bank")
-    assert status == 0 and "not published" in text and "rejects more genuine signatures" in text
+    assert status == 0 and "not published" in text and "against synthetic forgeries is higher" in text
     assert all(words in text for words in ("on 5 held-out signers", "synthetic", "generated"))
     assert served_version() == served.version
 
@@ -48,6 +48,14 @@ def test_a_model_without_objections_is_published_unless_it_is_written_out(served
     written = load_model("new/model.safetensors")
     assert sum(written.has_seen(f"bank/{signer}") for signer in range(11)) == 11 - 5
     assert "published to bank" in mmsign("adapt --tenant bank")[1] and served_version() == written.version
+
+
+def test_without_forgeries_the_weights_go_half_the_way(served, monkeypatch):
+    monkeypatch.setattr(comparison, "margins", lambda *_: {})
+    monkeypatch.setattr(adapting, "as_strict_as", lambda calibration, *_: calibration)
+    before = served.verifier.weights["near"]
+    after = adaptation.adapt_tenant(Store(), BANK, "pen", publish=False).model.verifier.weights["near"]
+    assert after == pytest.approx((before + before[..., ::-1]) / 2, abs=1e-6)
 
 
 def test_a_model_that_was_published_meanwhile_stays(served):

@@ -15,6 +15,7 @@ from support import disguised, pen, radar, refused
 from mmsign.formats import PenTrace
 from mmsign.models.model import installed_model
 from mmsign.operators.features import RECIPES
+from mmsign.operators.simulation import desk
 from mmsign.serving.schemas import TenantChanges
 from mmsign.serving.service import access, refusals, signers, tenants
 from mmsign.serving.service.service import VerificationService
@@ -37,6 +38,21 @@ def test_verdicts(service):
     assert [event.outcome for event in audit.events(service.store, "bank", limit=2)] == ["sign_again", "replay"]
     with refused("unknown_signer"):
         verify(service, pen(7), caller=NOTARY)
+
+
+def test_a_near_miss_on_a_slow_pad_is_no_failure(service):
+    def missing_by(margin, trace):
+        decision = installed_model("pen").verify([pen(number) for number in range(5)], trace)
+        tenants.change_tenant(
+            service.store, BANK, TenantChanges(threshold_shift=decision.score - decision.threshold + margin)
+        )
+        return verify(service, trace).reason, signers.describe_signer(service.store, "bank", "A").failures
+
+    slow = [desk.at_rate(pen(number), np.random.default_rng(0), 30) for number in (6, 7)]
+    assert missing_by(0.3, pen(8)) == ("no_match", 1)
+    assert missing_by(0.3, slow[0]) == ("sign_again", 1)
+    assert missing_by(0.3, slow[0]) == ("replay", 2)
+    assert missing_by(1.5, slow[1]) == ("no_match", 3)
 
 
 def test_unusable_signatures_cannot_fill_the_trail(service, monkeypatch):

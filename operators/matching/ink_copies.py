@@ -45,7 +45,7 @@ and with very many, a mark's points are too few to count them all or to show a d
 FEW_HALF_TURNS, DRIFT_TAKEN_UP = (8, 14), (0.12, 0)
 """With few strokes, the linear map takes up part of a fresh signature's drift."""
 PART_RESERVE = 0.15
-"""Less drift is allowed to a signature without its end strokes, or each such try would add to the false alarms."""
+"""Less drift is allowed to a signature without its end strokes, or that second try would add to the false alarms."""
 
 
 class InkPrint:
@@ -62,9 +62,11 @@ class InkPrint:
         found = self._as_recorded.copied_from(paths, inked)
         if found is None and (spacing := corner_spacing(self._track)):
             found = _Reading(without_corners(self._track, spacing)).copied_from(paths, inked)
-        for part in without_end_strokes(self._track):
-            if found is None:
-                found = _Reading(without_dots(part)).copied_from(paths, inked, PART_RESERVE)
+        if found is None:
+            # A fresh signature is most like the earlier ones whole, so this seldom costs a second search.
+            parts = (_Reading(without_dots(part)) for part in without_end_strokes(self._track))
+            nearest = max([self._as_recorded, *parts], key=lambda reading: reading.likeness(paths))
+            return None if nearest is self._as_recorded else nearest.copied_from(paths, inked, PART_RESERVE)
         return found
 
 
@@ -79,6 +81,13 @@ class _Reading:
         stored["path"] = np.rint(self._ink.path[:, ::STRIDE].clip(-1, 1) * FULL_SCALE)
         stored["inked"] = np.packbits(self._ink.inked[::STRIDE])
         return stored.tobytes()
+
+    def likeness(self, paths: NDArray[np.float32]) -> float:
+        """The best correlation with any of the paths, from end to end, under a turn or mirror image."""
+        own = self._ink.path[:, ::STRIDE].astype(np.float32)
+        (xx, xy), (yx, yy) = np.moveaxis(paths @ own.T, 0, -1)
+        products = np.maximum(np.hypot(xx + yy, xy - yx), np.hypot(xx - yy, xy + yx))
+        return float(np.max(products / np.sqrt(np.einsum("pat,pat->p", paths, paths) * np.vdot(own, own) + 1e-30)))
 
     def copied_from(self, paths: NDArray[np.float32], inked: NDArray[np.bool_], reserve: float = 0) -> int | None:
         nearest, rough = self._shortlist(paths, inked)

@@ -10,6 +10,8 @@ from mmsign.operators.features import Features
 
 PLAINLY_DIFFERENT = -4.5
 """The installed model's raw score against one reference, which a signer's own signatures all but never fall to."""
+UNLIKE_SEVERAL, SEVERAL = -3.0, 3
+"""The same for the best of their scores against so many others or more."""
 COMPARED_WITH = 10
 """A signature is compared with at most so many held and so many offered ones, so that the cost stays linear."""
 CONFIDENT_MARGIN = 1.0
@@ -34,9 +36,11 @@ def odd_one_out(held: Sequence[Features], offered: Sequence[Features]) -> int | 
     verifier = installed_model(offered[0].sensor).verifier
     prepared = [verifier.prepare(features) for features in (*held, *offered)]
 
+    least = UNLIKE_SEVERAL if len(prepared) > SEVERAL else PLAINLY_DIFFERENT
+
     @cache
     def passes_for(reference: int, questioned: int) -> bool:
-        return verifier.score(verifier.enrol([prepared[reference]]), [prepared[questioned]])[0] > PLAINLY_DIFFERENT
+        return verifier.score(verifier.enrol([prepared[reference]]), [prepared[questioned]])[0] > least
 
     def are_alike(member: int, other: int) -> bool:
         return passes_for(member, other) or (member >= len(held) and passes_for(other, member))

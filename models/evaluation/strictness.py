@@ -104,9 +104,14 @@ def objections(old: Margins, new: Margins, rows: Sequence[Row]) -> list[str]:
             found.append(f"{shift.signers} signers do not show that it accepts no more {FORGERIES[name]}")
     if not (main := _main_forgeries(new)):
         return [*found, "the held-out signers gave no trials"]
-    own, shift = [row for row in rows if row.forgeries == main], needed_shift(old[main], new[main], genuine=True)
-    if worse := [row for row in own if row.new.false_rejects > row.old.false_rejects]:
-        rates = f"{worse[0].new.false_rejects:.1%} against {worse[0].old.false_rejects:.1%}"
+    own = [row for row in rows if row.forgeries == main]
+    # Rejections count as the signers are enrolled, and not with one reference, which few of them have.
+    fullest = max(own, key=lambda row: row.references)
+    shift = needed_shift(
+        *(one[main][one[main]["references"] == fullest.references] for one in (old, new)), genuine=True
+    )
+    if fullest.new.false_rejects > fullest.old.false_rejects:
+        rates = f"{fullest.new.false_rejects:.1%} against {fullest.old.false_rejects:.1%}"
         found.append(f"it rejects more genuine signatures: {rates}")
     elif not shift.is_surely_unneeded:
         found.append(f"{shift.signers} signers do not show that it rejects no more genuine signatures")

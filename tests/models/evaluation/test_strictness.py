@@ -52,6 +52,18 @@ def test_an_objection_names_its_cause():
     assert [one.partition(":")[0] for one in judged(old, new)] == ["it accepts more forgeries of generated signers"]
 
 
+def test_with_fewer_references_than_are_enrolled_a_model_may_reject_more_but_not_accept_more():
+    def with_one_reference(*gains):
+        both = []
+        for full, single in zip(margins(30, 0, 1, -1), margins(30, 1, *gains)):
+            single[SYNTHETIC]["references"] = 1
+            both.append({SYNTHETIC: np.r_[full[SYNTHETIC], single[SYNTHETIC]]})
+        return judged(*both)
+
+    assert not with_one_reference(-1, -1)
+    assert "accepts more synthetic forgeries" in with_one_reference(1, 1)[0]
+
+
 def test_a_model_whose_scores_all_rose_is_made_as_strict_again_and_keeps_its_gain():
     calibration = as_strict_as(OLD, *margins(60, 0, 4.5, 3))
     old, new = margins(60, 1, 4.5, 3)

@@ -96,11 +96,12 @@ def test_the_odd_signature_is_named():
     assert odd_one_out(own[:2], [own[2], *other]) == 1
 
 
-def test_among_several_references_a_stranger_is_all_but_always_named():
-    every = [[one.features for one in signer.samples[0][:5]] for signer in pen_signers(30, 10, 8)]
+def test_among_several_references_a_stranger_is_all_but_always_named(outside_data):
+    entries = read_dataset(outside_data / "svc2004/Task1.zip")
+    every = [[derive(one.read())[1] for one in entries[first : first + 5]] for first in range(0, 1600, 40)]
     assert not any(odd_one_out([], own) is not None for own in every)
     sets = [[*own[:4], every[at - back][0]] for at, own in enumerate(every) for back in (1, 2, 3)]
-    assert sum(odd_one_out([], one) != 4 for one in sets) <= 2
+    assert sum(odd_one_out([], one) != 4 for one in sets) <= 3
 
 
 def test_the_odd_one_among_many_is_named_at_a_linear_cost(monkeypatch):

@@ -12,6 +12,7 @@ from pathlib import Path
 from mmsign.formats.errors import InputError
 from mmsign.models.methods import METHODS_VARIABLE, load_own_methods
 from mmsign.pipelines.runtime.cluster import cores, is_local, is_own_cluster, ray_running
+from mmsign.pipelines.runtime.ray_internals import forget_earlier_serve
 from mmsign.serving.store.store import Store, StoreConfig
 
 SERVE_ENVIRONMENT = {
@@ -129,6 +130,7 @@ def _start_proxies(listening: Listening) -> None:
     """A running Serve would keep its own port, certificate and limits, whatever is asked for here."""
     from ray import serve
 
+    forget_earlier_serve()
     if running := serve.status().applications:
         message = f"Serve already runs {', '.join(running)} on this cluster, with its own port and TLS settings"
         raise InputError("already_serving", f"{message}; stop that first, such as with `serve shutdown`")

@@ -1,4 +1,4 @@
-"""Every use of Ray's private names. Each keeps something on loopback that Ray has no setting for.
+"""Every use of Ray's private names. Each does what Ray has no setting for, mostly to stay on loopback.
 
 A new release of Ray may move any of them. `PRIVATE_NAMES` is what its test then names.
 """
@@ -11,6 +11,7 @@ from typing import Any
 PRIVATE_NAMES = {
     "cluster switch": ("ray._private.ray_constants", "ENABLE_RAY_CLUSTER"),
     "replica port": ("ray.serve._private.replica", "add_port_to_grpc_server"),
+    "serve disconnect": ("ray.serve.context", "_disconnect"),
     "torch backend": ("ray.train.torch.config", "_TorchBackend"),
     "torch environment": ("ray.train.torch.config", "_set_torch_distributed_env_vars"),
     "torch process group": ("ray.train.torch.config", "_setup_torch_process_group"),
@@ -40,6 +41,11 @@ def keep_replica_on_loopback() -> None:
     """Serve gives every replica a gRPC port on all interfaces. Call this in the replica's constructor."""
     listen = private("replica port")
     _replace("replica port", lambda server, _address: listen(server, "127.0.0.1:0"))
+
+
+def forget_earlier_serve() -> None:
+    """Serve knows its cached controller by the job's id, which is the same on every new cluster."""
+    private("serve disconnect")()
 
 
 def file_rendezvous(folder: str) -> Any:

@@ -309,6 +309,10 @@ def test_an_evaluation_tests_every_signer_once_and_never_on_a_model_that_saw_the
 
 
 def test_two_replicas_serve_as_one_and_outlive_a_kill(place):
+    import ray.serve.context
+
+    # As in a process that has served on another cluster before.
+    ray.serve.context._set_global_client(object())
     store, listening = Store(place), Listening(port=free_port())
     caller = access.local_caller("bank")
     key = access.create_key(store, caller, "admin")

@@ -107,9 +107,7 @@ def objections(old: Margins, new: Margins, rows: Sequence[Row]) -> list[str]:
     own = [row for row in rows if row.forgeries == main]
     # Rejections count as the signers are enrolled, and not with one reference, which few of them have.
     fullest = max(own, key=lambda row: row.references)
-    shift = needed_shift(
-        *(one[main][one[main]["references"] == fullest.references] for one in (old, new)), genuine=True
-    )
+    shift = needed_shift(*(_with_references(one, fullest.references)[main] for one in (old, new)), genuine=True)
     if fullest.new.false_rejects > fullest.old.false_rejects:
         rates = f"{fullest.new.false_rejects:.1%} against {fullest.old.false_rejects:.1%}"
         found.append(f"it rejects more genuine signatures: {rates}")

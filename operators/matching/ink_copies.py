@@ -62,12 +62,12 @@ class InkPrint:
         found = self._as_recorded.copied_from(paths, inked)
         if found is None and (spacing := corner_spacing(self._track)):
             found = _Reading(without_corners(self._track, spacing)).copied_from(paths, inked)
-        if found is None:
-            # A fresh signature is most like the earlier ones whole, so this seldom costs a second search.
-            parts = (_Reading(without_dots(part)) for part in without_end_strokes(self._track))
-            nearest = max([self._as_recorded, *parts], key=lambda reading: reading.likeness(paths))
-            return None if nearest is self._as_recorded else nearest.copied_from(paths, inked, PART_RESERVE)
-        return found
+        if found is not None or not (parts := without_end_strokes(self._track)):
+            return found
+        # A fresh signature is most like the earlier ones whole, so this seldom costs a second search.
+        readings = [self._as_recorded, *(_Reading(without_dots(part)) for part in parts)]
+        nearest = max(readings, key=lambda reading: reading.likeness(paths))
+        return None if nearest is self._as_recorded else nearest.copied_from(paths, inked, PART_RESERVE)
 
 
 class _Reading:

@@ -137,11 +137,13 @@ def _settle(
     copies = [
         one.fingerprint.copied_from([mark for *_, mark in seen]) is not None for one, seen in zip(attempts, histories)
     ]
-    reason: Reason = "match" if decision.accepted else "sign_again" if decision.is_too_coarse else "no_match"
+    reason: Reason = "match" if decision.accepted else "no_match"
     if any(copies):
         reason = "replay"
     elif not could_be_one_motion([attempt.features for attempt in attempts]):
         reason = "sensors_disagree"
+    elif decision.is_too_coarse:
+        reason = "sign_again"
     verdict = Verdict(
         id=uuid.uuid4().hex,
         accepted=reason == "match",
@@ -156,8 +158,8 @@ def _settle(
         if not is_copy:
             kind = "accepted" if verdict.accepted else "rejected"
             signer_record.remember(uuid.uuid4().hex, attempt.features.sensor, kind, attempt.fingerprint.mark, seen)
-    failures = 0 if verdict.accepted else signer.failures if reason == "sign_again" else signer.failures + 1
-    if failures != signer.failures:
+    failures = 0 if verdict.accepted else signer.failures + 1
+    if reason != "sign_again" and failures != signer.failures:
         delay = min(FIRST_DELAY_S * 2 ** min(failures - FAILURES_BEFORE_DELAY, 10), LONGEST_DELAY_S)
         signer_record.update(
             failures=failures, delayed_until=time.time() + delay if failures >= FAILURES_BEFORE_DELAY else 0

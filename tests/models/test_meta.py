@@ -35,8 +35,8 @@ def learner_on(signers, steps=1):
     return meta_learner.MetaLearner(Training("meta", steps), "pen", groups, torch.device("cpu"))
 
 
-def error(verifier, signers, with_forgeries=False):
-    trials = run_trials(verifier, signers, Protocol((3,), 1, 0, with_forgeries))
+def error(verifier, signers):
+    trials = run_trials(verifier, signers, Protocol((3,), 1, 0))
     return ranked(trials, SKILLED)[0].curve().equal_error_rate
 
 

@@ -11,7 +11,7 @@ from mmsign.formats import PenTrace, PoorSignature
 from mmsign.models.model import Model, installed_model
 from mmsign.models.template_quality import TemplateQuality, template_quality
 from mmsign.operators.features import RECIPE, RECIPES, Recipe, derive
-from mmsign.operators.simulation.disguises import resampled
+from mmsign.operators.simulation.disguises import upsampled
 from mmsign.operators.simulation.signers import Generated
 from mmsign.serving.schemas import TenantChanges
 from mmsign.serving.service import enrolment, refusals, signers, tenants
@@ -117,6 +117,5 @@ def test_a_signature_that_the_model_refuses_gets_sign_again_and_is_no_failure(se
 
 def test_a_copy_drawn_up_from_too_few_points_is_not_judged(service):
     enrol(service, *map(pen, range(3)))
-    random = np.random.default_rng(0)
-    copy = resampled(resampled(pen(1), 18, random, through_lifts=True), 100, random, through_lifts=True)
+    copy = upsampled(pen(1), 18, np.random.default_rng(0))
     assert (verdict := verify(service, copy)).reason == "sign_again" and "too few to judge" in verdict.message

@@ -8,7 +8,7 @@ import traceback
 
 import typer
 
-from mmsign.cli import administration, archives, demo, learning, measuring, service, signing
+from mmsign.cli import administration, archives, demo, learning, measuring, radar, service, signing
 from mmsign.cli.display import Notices
 
 COULD_NOT_TELL = 2
@@ -20,7 +20,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for module in (demo, signing, archives, learning, measuring, service, administration):
+for module in (demo, signing, archives, learning, measuring, service, radar, administration):
     app.add_typer(module.app)
 
 

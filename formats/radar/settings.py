@@ -11,6 +11,9 @@ from mmsign.formats.radar.profile import RadarProfile
 
 SETTINGS_ENDINGS = (".cfg", ".mmwave.json", "_logfile.txt")
 SHIPPED_PROFILES = {path.stem: path for path in sorted((Path(__file__).parent / "profiles").glob("*.cfg"))}
+DEMO_FIRMWARE = "demo-firmware"
+"""The profile of the chip that answers on a serial port. With none to ask, the chirp that the 77 GHz chips share."""
+SHIPPED_PROFILES[DEMO_FIRMWARE] = SHIPPED_PROFILES["xwr1642"]
 MAX_SETTINGS_BYTES = 8 << 20
 
 SUB_FRAMES = "sub-frames (advanced frames) mix several chirp shapes in one stream; record with one plain frame"

@@ -20,6 +20,7 @@ from mmsign.operators import plugins
 from mmsign.operators.pen.track import pen_track
 from mmsign.operators.radar.doppler import MAP_RATE_HZ
 from mmsign.operators.radar.front_end import extract
+from mmsign.operators.radar.placement import Placement, placement_of
 from mmsign.operators.radar.settings import FrontEndSettings
 from mmsign.operators.series import TRACK_RATE_HZ
 
@@ -39,6 +40,8 @@ class Features:
     """What each `FeatureOperator` gave, by its name."""
     profile: RadarProfile | None = None
     """The radar that an operator's output is particular to. Known wherever there is such output."""
+    placement: Placement | None = None
+    """Where the hand was before the radar. A feature store does not keep it."""
 
 
 class FeatureOperator(ABC):
@@ -121,9 +124,8 @@ def _derive(
         raise problems[0]
     per_row = TRACK_RATE_HZ // MAP_RATE_HZ
     rows = slice(radar.span.start // per_row, -(-radar.span.stop // per_row))
-    return radar.gated, Features(
-        "radar", radar.track[radar.span], radar.time_velocity[rows], profile=radar.gated.profile
-    )
+    gated, track, time_velocity = radar.gated, radar.track[radar.span], radar.time_velocity[rows]
+    return gated, Features("radar", track, time_velocity, profile=gated.profile, placement=placement_of(gated))
 
 
 RECIPES: dict[str, Callable[[Recording, str, FrontEndSettings], tuple[Signature, Features]]] = {

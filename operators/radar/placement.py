@@ -4,15 +4,16 @@ The bearing has the sign of TI's demo: positive where the phase rises from each 
 board that is the radar's right, and so the left of a signer who faces it.
 """
 
+import cmath
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from mmsign.formats.radar.capture import Capture, Frames
 from mmsign.formats.radar.profile import RadarProfile
 from mmsign.formats.signature import GatedSamples
-from mmsign.operators.device import to_host
 from mmsign.operators.radar.front_end import gate_capture
 from mmsign.operators.radar.gate import USUAL_HAND_M
 from mmsign.operators.radar.track import CHANGE_S
@@ -20,7 +21,13 @@ from mmsign.operators.radar.track import CHANGE_S
 WELL_ASIDE_M, WELL_ALONG_M = 0.05, 0.1
 """A hand within so much of the wanted place, across the radar's view and along it, need not move."""
 ADVICE_STEP_CM = 5
-"""The echo's centre wanders over the hand by a centimetre or two, so finer advice would be noise."""
+"""Finer advice would be noise."""
+ECHO_WANDER_M = 0.01
+"""The standard deviation of the echo's centre about the hand's own."""
+RECEIVER_PHASE_ERROR_RAD = 0.2
+"""The standard deviation of an uncalibrated receiver's phase, as in the simulated scene."""
+CHANGE_STRIDE = 3
+"""One change in so many is enough."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,8 @@ class Placement:
     """Positive to the signer's left. None without two neighbouring receivers."""
     strength_db: float
     """Of the moving echo in one receiver, against the ADC's full scale."""
+    bearing_error_deg: float = 0.0
+    """A standard deviation."""
 
     @property
     def left_m(self) -> float:
@@ -54,32 +63,52 @@ def placement_of(gated: GatedSamples) -> Placement | None:
     if gated.hand_range_m is None or profile.loops < 2:
         return None
     lag = max(min(round(CHANGE_S / profile.loop_s), profile.loops // 2), 1)
-    moments = to_host(gated.samples[..., ::lag])
-    changes = np.diff(moments).reshape(len(moments), profile.chirps_per_loop, profile.receivers, moments.shape[2], -1)
-    powers = (changes.real**2 + changes.imag**2).mean(axis=(0, 1, 2, 4), dtype=float)
-    if not powers.sum():
+    frames, _, bins, _ = gated.samples.shape
+    by_antenna = gated.samples.reshape(frames, profile.chirps_per_loop, profile.receivers, bins, -1)
+    by_antenna = by_antenna.transpose(2, 3, 0, 1, 4)
+    moments = by_antenna[..., : -lag : CHANGE_STRIDE * lag]
+    changes = np.subtract(by_antenna[..., lag :: CHANGE_STRIDE * lag], moments, order="C")
+    changes = changes.reshape(profile.receivers, bins, -1)
+    powers = np.square(changes.view(np.float32)).sum(axis=(0, 2)).astype(float)
+    if not powers.any():
         return None
-    range_m = (gated.first_bin + powers @ np.arange(len(powers)) / powers.sum()) * gated.bin_m
-    moving_power = moments[:, :, powers.argmax()].var(axis=(0, 2)).mean()
-    strength_db = 10 * math.log10(moving_power / 4 ** (profile.bits - 1))
-    receivers = np.flatnonzero(profile.rx_mask >> np.arange(4) & 1)
-    pairs = np.flatnonzero(np.diff(receivers) == 1)
-    across = sum(np.vdot(changes[:, :, first], changes[:, :, first + 1]) for first in pairs)
-    bearing_deg = math.degrees(math.asin(float(np.angle(complex(across))) / math.pi)) if len(pairs) else None
-    return Placement(float(range_m), bearing_deg, strength_db)
+    range_m = float(gated.first_bin + powers @ np.arange(bins) / powers.sum()) * gated.bin_m
+    moving_power = moments[:, powers.argmax()].var(axis=(1, 3)).mean()
+    strength_db = 10 * math.log10(moving_power / 4 ** (profile.bits - 1) + 1e-30)
+    receivers = [number for number in range(4) if profile.rx_mask >> number & 1]
+    if not (pairs := [at for at, (one, other) in enumerate(pairwise(receivers)) if other == one + 1]):
+        return Placement(range_m, None, strength_db)
+    across = sum(complex(np.vdot(changes[at], changes[at + 1])) for at in pairs)
+    bearing_rad = math.asin(cmath.phase(across) / math.pi)
+    # Along a row of receivers, the errors of all but the two at its ends cancel.
+    sine_error = math.sqrt(2) * RECEIVER_PHASE_ERROR_RAD / (math.pi * len(pairs))
+    error_rad = math.hypot(sine_error, ECHO_WANDER_M / max(range_m, ECHO_WANDER_M))
+    return Placement(range_m, math.degrees(bearing_rad), strength_db, math.degrees(error_rad))
 
 
 def advice(hand: Placement, wanted: Placement = BEST_PLACE) -> str | None:
-    """Such as "move about 10 cm left", as a signer who faces an upright board sees it. None if the hand is there."""
-    aside_m = 0.0 if None in (hand.bearing_deg, wanted.bearing_deg) else wanted.left_m - hand.left_m
-    along_m = wanted.ahead_m - hand.ahead_m
-    moves = []
-    if abs(aside_m) > WELL_ASIDE_M:
-        moves.append(f"{_rounded_cm(aside_m)} cm {'left' if aside_m > 0 else 'right'}")
-    if abs(along_m) > WELL_ALONG_M:
-        moves.append(f"{_rounded_cm(along_m)} cm {'farther from' if along_m > 0 else 'nearer to'} the radar")
-    return f"move about {' and '.join(moves)}" if moves else None
+    """As `way_to`, or None if the hand is near enough."""
+    aside_m, along_m = _offset_m(hand, wanted)
+    return way_to(hand, wanted) if abs(aside_m) > WELL_ASIDE_M or abs(along_m) > WELL_ALONG_M else None
+
+
+def way_to(hand: Placement, wanted: Placement) -> str:
+    """Such as "move about 10 cm left", as a signer who faces an upright board sees it."""
+    aside_m, along_m = _offset_m(hand, wanted)
+    moves = [
+        (abs(aside_m), "left" if aside_m > 0 else "right"),
+        (abs(along_m), "farther from the radar" if along_m > 0 else "nearer to the radar"),
+    ]
+    worth_saying = [move for move in moves if move[0] > ADVICE_STEP_CM / 100] or [max(moves)]
+    return "move about " + " and ".join(f"{_rounded_cm(distance_m)} cm {way}" for distance_m, way in worth_saying)
+
+
+def _offset_m(hand: Placement, wanted: Placement) -> tuple[float, float]:
+    """To the left, and away from the radar."""
+    if hand.bearing_deg is None or wanted.bearing_deg is None:
+        return 0.0, wanted.range_m - hand.range_m
+    return wanted.left_m - hand.left_m, wanted.ahead_m - hand.ahead_m
 
 
 def _rounded_cm(distance_m: float) -> int:
-    return max(round(abs(distance_m) * 100 / ADVICE_STEP_CM), 1) * ADVICE_STEP_CM
+    return max(round(distance_m * 100 / ADVICE_STEP_CM), 1) * ADVICE_STEP_CM

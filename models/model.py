@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from mmsign.formats.stores.dataset import DEFAULT_TENANT
 from mmsign.models import model_file
 from mmsign.models.evaluation.calibration import Calibration, Level
 from mmsign.models.methods import BUILT_IN, DEFAULT_METHOD, INSTALLED_METHODS, find_method, known_method
+from mmsign.models.places import Place, centre, group_by_place, matching_place, place_of
 from mmsign.models.verifier import Arrays, Prepared, Verifier
 from mmsign.models.verifiers.grouped import GroupedVerifier
 from mmsign.operators.features import Features, Recipe, derive
@@ -28,6 +29,8 @@ INSTALLED_FOLDER = Path(__file__).parent / "weights"
 _LOADING = threading.Lock()
 Given = str | Path | Recording
 """A file, or a recording already read."""
+PLACES, WITH_FORGERIES = "places", "with_forgeries"
+"""In a radar's template: a row for each place of enrolment. A place's own arrays begin with its row's number."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,31 @@ class Template:
     arrays: Arrays
     references: int
     with_forgeries: bool = False
+
+    @staticmethod
+    def of_places(places: Sequence[Place], templates: Sequence["Template"]) -> "Template":
+        arrays = {f"{at}:{name}": values for at, one in enumerate(templates) for name, values in one.arrays.items()}
+        adapted = np.array([one.with_forgeries for one in templates])
+        arrays |= {PLACES: np.array(places), WITH_FORGERIES: adapted}
+        return Template(arrays, sum(one.references for one in templates), bool(adapted.any()))
+
+    def at(self, hand: Place | None) -> "Template":
+        """Of the references from the hand's place. Raises PoorSignature if there are none."""
+        places = [Place(int(signatures), *rest) for signatures, *rest in self.arrays[PLACES].tolist()]
+        prefix = f"{(at := matching_place(places, hand))}:"
+        arrays = {name.removeprefix(prefix): values for name, values in self.arrays.items() if name.startswith(prefix)}
+        return Template(arrays, places[at].signatures, bool(self.arrays[WITH_FORGERIES][at]))
+
+
+class Placed(NamedTuple):
+    """What `Model.prepare` gives for a signature whose place before the radar is known."""
+
+    prepared: Prepared
+    place: Place | None
+
+    @staticmethod
+    def of(prepared: Prepared) -> "Placed":
+        return prepared if isinstance(prepared, Placed) else Placed(prepared, None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,10 +116,19 @@ class Model:
             )
         if not self.recipe.is_met_by(features):
             raise InputError("other_recipe", "this model needs features from derive(..., recipe=model.recipe)")
-        return self.verifier.prepare(features)
+        prepared = self.verifier.prepare(features)
+        return Placed(prepared, place) if (place := place_of(features)) else prepared
 
     def enrol(self, references: Sequence[Prepared], forgeries: Sequence[Prepared] = ()) -> Template:
         """One signer's template. Forgeries are passed over by a method that cannot use them."""
+        placed, forged = [Placed.of(one) for one in references], [Placed.of(one).prepared for one in forgeries]
+        if not any(places := [one.place for one in placed]):
+            return self._enrol(references, forged)
+        groups = group_by_place(places)
+        templates = [self._enrol([placed[at].prepared for at in group], forged) for group in groups]
+        return Template.of_places([centre([places[at] for at in group]) for group in groups], templates)
+
+    def _enrol(self, references: Sequence[Prepared], forgeries: Sequence[Prepared]) -> Template:
         if not self.calibration_with_forgeries:
             forgeries = ()
         elif forgeries:
@@ -107,12 +144,19 @@ class Model:
         return (with_forgeries and self.calibration_with_forgeries) or self.calibration
 
     def decide(self, template: Template, questioned: Prepared) -> Decision:
-        """The calibrated score against a template, and whether it reaches the threshold."""
+        """The calibrated score against a template, and whether it reaches the threshold.
+
+        A radar signature from a place where the signer did not enrol gets no score: PoorSignature says how to move.
+        """
         return self.decide_each(template, [questioned])[0]
 
     def decide_each(self, template: Template, questioned: Sequence[Prepared]) -> list[Decision]:
-        if not questioned:
-            return []
+        placed = [Placed.of(one) for one in questioned]
+        if PLACES in template.arrays:
+            return [self._decide(template.at(one.place), [one.prepared])[0] for one in placed]
+        return self._decide(template, [one.prepared for one in placed]) if placed else []
+
+    def _decide(self, template: Template, questioned: Sequence[Prepared]) -> list[Decision]:
         calibration = self.calibration_for(template.with_forgeries)
         raw = self.calibrated_verifier(template.with_forgeries).score(template.arrays, questioned)
         if not np.isfinite(scores := calibration.apply(raw, template.references)).all():

@@ -16,6 +16,8 @@ from mmsign.formats.signature import MAX_RECORDING_S, GatedSamples
 from mmsign.operators.device import resolve_device, to_host
 from mmsign.operators.radar.doppler import MAP_RATE_HZ, MAP_VELOCITIES_M_PER_S, time_velocity_map
 from mmsign.operators.radar.gate import Gate, GatedBlock, assemble
+from mmsign.operators.radar.joined_votes import FEWEST_BINS, with_joined_votes
+from mmsign.operators.radar.joining import SLOWEST_RATE_HZ, joining_for
 from mmsign.operators.radar.range_plan import RangePlan, range_plan
 from mmsign.operators.radar.settings import FrontEndSettings
 from mmsign.operators.radar.track import motion_track, signature_span
@@ -62,7 +64,12 @@ class RadarFeatures:
         if gated.clipped_share > MOST_CLIPPED:
             message = f"{gated.clipped_share:.0%} of the chirps are clipped; lower the receiver gain"
             found.append(PoorSignature("clipped", message))
-        if gated.hand_range_m is None:
+        if gated.hand_range_m is None and range_plan(gated.profile, self.settings).least_coherence >= 1:
+            message = (
+                f"the frames are too short to show a hand; record more chirps, or {SLOWEST_RATE_HZ} frames a second"
+            )
+            found.append(PoorSignature("no_hand", message))
+        elif gated.hand_range_m is None:
             found.append(PoorSignature("no_hand", f"no moving hand is within {self.settings.reach_m} m of the radar"))
         elif (lasted := self.end_s - self.start_s) < SHORTEST_S:
             found.append(PoorSignature("too_short", f"the hand moved for {lasted:.2f} s, under {SHORTEST_S} s"))
@@ -78,9 +85,13 @@ class FrontEnd:
     def __init__(
         self, profile: RadarProfile, device: str = "cpu", settings: FrontEndSettings = FrontEndSettings()
     ) -> None:
-        self.plan = range_plan(profile, settings)
+        self.plan = _plan(profile, settings)
+        self.joined_frames = self.plan.joining.frames if self.plan.joining else 1
+        """So many of the radar's frames make one gated frame."""
+        self._waiting: list[Frames] = []
+        self._waiting_frames = 0
         self._device, self._gate = resolve_device(device), Gate(self.plan)
-        self.block_frames: int = self._stage().block_frames
+        self.block_frames: int = self._stage().block_frames * self.joined_frames
 
     def _stage(self) -> Any:
         """Looked up at each use, since a stream's frames may be pushed from one thread after another."""
@@ -89,7 +100,23 @@ class FrontEnd:
     def push(self, frames: Frames) -> Iterator[GatedBlock]:
         """Gates [frame, loop, word] frames. `assemble` joins the blocks of one signature."""
         for first in range(0, len(frames), self.block_frames):
-            yield self._gate(self._stage()(frames[first : first + self.block_frames]))
+            some = frames[first : first + self.block_frames]
+            if not (joining := self.plan.joining):
+                yield self._gate(self._stage()(some))
+            elif (joined := self._joined(some)) is not None:
+                yield self._gate(with_joined_votes(self._stage()(joined), joining, self.plan.first_peak_bin))
+
+    def _joined(self, frames: Frames) -> Frames | None:
+        """The joined frames that these complete. The rest wait for the next push."""
+        self._waiting.append(frames.copy())
+        self._waiting_frames += len(frames)
+        if self._waiting_frames < self.joined_frames:
+            return None
+        held = np.concatenate(self._waiting)
+        self._waiting_frames %= self.joined_frames
+        whole, rest = np.split(held, [len(held) - self._waiting_frames])
+        self._waiting = [rest.copy()]
+        return whole.reshape(-1, self.plan.profile.loops, self.plan.profile.loop_words)
 
 
 def extract(
@@ -111,11 +138,21 @@ def gate_capture(
         raise InputError("too_long", f"the capture lasts {seconds:,.0f} s, over the limit of {MAX_RECORDING_S:.0f} s")
     front_end = FrontEnd(capture.profile, device, settings)
     blocks = [block for frames in capture.blocks(front_end.block_frames) for block in front_end.push(frames)]
+    if not blocks:  # Less than one joined frame is filled up with its own start.
+        blocks += front_end.push(next(capture.blocks(1)).repeat(front_end.joined_frames - capture.frames, axis=0))
     return assemble(front_end.plan, blocks)
 
 
 def _gap_s(profile: RadarProfile) -> float:
     return profile.frame_period_s - profile.loops * profile.loop_s
+
+
+@lru_cache(maxsize=32)
+def _plan(profile: RadarProfile, settings: FrontEndSettings) -> RangePlan:
+    if not (joining := joining_for(profile)):
+        return range_plan(profile, settings)
+    plan = range_plan(joining.packed, settings)
+    return replace(plan, bins=max(plan.bins, FEWEST_BINS), joining=joining)
 
 
 @lru_cache(maxsize=64)

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmsign.formats.signature import GatedSamples
-from mmsign.operators.device import array_module
+from mmsign.operators.device import array_module, to_host
 from mmsign.operators.radar.range_plan import LOST, RangeBlock, RangePlan
+from mmsign.operators.radar.resampling import on_even_clock
 from mmsign.operators.simd import kernel
 
 USUAL_HAND_M = 0.3
@@ -19,6 +20,8 @@ FASTER_THAN_TORSO_M_PER_S = 0.045
 VOTES_FOR_A_HAND = 0.25
 HAND_REACH_M = 0.16
 """A gate this far from where the hand mostly was had followed something else."""
+MOST_JUMP_M = 0.075
+"""On average, from one sighting to the next. Across the gaps of joined frames, only this tells a body from a hand."""
 
 
 class GatedBlock(NamedTuple):
@@ -92,7 +95,7 @@ def _follow(
 
 
 def assemble(plan: RangePlan, blocks: Sequence[GatedBlock]) -> GatedSamples:
-    """Joins gated frames on one range axis. The samples stay on their device."""
+    """Joins gated frames on one range axis. The samples stay on their device, unless they must be resampled."""
     xp = array_module(blocks[0].samples)
     moving = blocks[0].samples if len(blocks) == 1 else xp.concatenate([block.samples for block in blocks])
     centres, seen, windows, lost, clipped = (np.concatenate(parts) for parts in list(zip(*blocks))[1:])
@@ -111,8 +114,14 @@ def assemble(plan: RangePlan, blocks: Sequence[GatedBlock]) -> GatedSamples:
         samples = _on_one_axis(moving, centres - plan.gate_half - first_bin, last_bin - first_bin + 1)
     windows = np.where(kept[:, None], windows, round(hand_bin or centres[0]))
     windows = np.clip(windows + plan.settings.window_half_bins * np.array([-1, 1]), first_bin, last_bin) - first_bin
+    profile = plan.profile
+    if plan.joining:
+        profile, (samples, is_followed) = plan.joining.even, on_even_clock(to_host(samples), plan.joining)
+        jumps_m = np.abs(np.diff(seen[~np.isnan(seen)])) * plan.bin_m
+        if not is_followed or jumps_m.sum() > MOST_JUMP_M * len(jumps_m):
+            hand_bin = None
     return GatedSamples(
-        plan.profile,
+        profile,
         samples,
         int(first_bin),
         plan.bin_m,

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from mmsign.formats.radar.profile import RadarProfile
 from mmsign.formats.signature import MAX_RANGE_BINS
+from mmsign.operators.radar.joining import Joining
 from mmsign.operators.radar.settings import FrontEndSettings
 
 GATE_HALF_M, MOST_GATE_HALF_BINS = 0.09, 3
@@ -39,6 +40,8 @@ class RangePlan:
     """[I or Q, FFT point]: the window, with zero for padding and for the Q of real samples."""
     least_coherence: float
     """A bin holds a mover if this share of its changing power carries over from chirp to chirp."""
+    joining: Joining | None = None
+    """If there is one, `profile` is its packed frame."""
 
     @property
     def clipped_squared(self) -> float:

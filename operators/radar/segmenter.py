@@ -36,8 +36,9 @@ class Segment:
 class Segmenter:
     def __init__(self, profile: RadarProfile) -> None:
         self._front_end = FrontEnd(profile)
+        period_s = self._front_end.plan.profile.frame_period_s
         self._quiet, self._margin, self._least, self._longest = (
-            math.ceil(seconds / profile.frame_period_s) for seconds in (QUIET_S, MARGIN_S, LEAST_MOTION_S, LONGEST_S)
+            math.ceil(seconds / period_s) for seconds in (QUIET_S, MARGIN_S, LEAST_MOTION_S, LONGEST_S)
         )
         self._blocks: list[GatedBlock] = []
         self._moving: list[int] = []
@@ -46,12 +47,14 @@ class Segmenter:
 
     def push(self, frame: Frames) -> Segment | None:
         """Takes one [1, loop, word] frame, and returns a signature once it has ended."""
-        self._blocks += self._front_end.push(frame)
+        if not (gated := list(self._front_end.push(frame))):
+            return None
+        self._blocks += gated
         if not np.isnan(self._blocks[-1].seen[0]):
             self._moving.append(len(self._blocks) - 1)
         elif not self._moving and len(self._blocks) > self._margin:
             del self._blocks[0]
-            self.first_kept += 1
+            self.first_kept += self._front_end.joined_frames
         if self._moving and (len(self._blocks) - self._moving[-1] > self._quiet or len(self._blocks) >= self._longest):
             return self.finish()
         return None
@@ -59,7 +62,8 @@ class Segmenter:
     def finish(self) -> Segment | None:
         """Ends the signature now. A mere twitch is none."""
         blocks, moving, first = self._blocks, self._moving, self.first_kept
-        self._blocks, self._moving, self.first_kept = [], [], first + len(blocks)
+        joined = self._front_end.joined_frames
+        self._blocks, self._moving, self.first_kept = [], [], first + joined * len(blocks)
         if len(moving) < self._least:
             return None
         fault = "the hand was already moving when the recording began" if first + moving[0] == 0 else ""
@@ -67,4 +71,4 @@ class Segmenter:
         if sum(block.lost.mean() for block in blocks[moving[-1] :]) > self._margin:
             fault = "packets were lost where the signature seemed to end"
         blocks = blocks[: moving[-1] + 1 + self._margin]
-        return Segment(assemble(self._front_end.plan, blocks), range(first, first + len(blocks)), fault)
+        return Segment(assemble(self._front_end.plan, blocks), range(first, first + joined * len(blocks)), fault)

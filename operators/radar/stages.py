@@ -10,6 +10,7 @@ from mmsign.formats.radar.capture import Capture
 from mmsign.formats.radar.profile import RadarProfile
 from mmsign.operators.radar.doppler import doppler_spectra
 from mmsign.operators.radar.front_end import extract
+from mmsign.operators.radar.joining import joining_for
 from mmsign.operators.radar.range_cpu import CpuRangeStage
 from mmsign.operators.radar.range_plan import range_plan
 from mmsign.operators.radar.settings import FrontEndSettings
@@ -42,6 +43,7 @@ def stages(
     """The front end's own arrays, in the order that it makes them.
 
     Those with a `frame` axis cover only `frames`, as they take about as much memory as the capture's own bytes.
+    Frames so short that they are joined have no votes or Doppler spectra of their own, and `gated` has other axes.
     """
     import xarray
 
@@ -56,9 +58,16 @@ def stages(
     variables = {
         "sub_spectra": _labelled(("frame", "sub_signal", "channel", "range", "loop"), np.stack(sub_spectra), COUNTS),
         "spectra": _labelled((*by_range, "loop"), spectra, COUNTS),
-        "votes": _labelled(("frame", "loop"), np.where(votes >= 0, votes * plan.bin_m, np.nan), "m"),
-        "range_doppler": _labelled((*by_range, "velocity"), doppler_spectra(spectra, profile), COUNTS),
-        "gated": _labelled(("frame", "channel", "gated_range", "loop"), gated.samples[numbers], COUNTS),
+    }
+    if joining_for(profile):
+        variables["gated"] = _labelled(("joined_frame", "channel", "gated_range", "even_loop"), gated.samples, COUNTS)
+    else:
+        variables |= {
+            "votes": _labelled(("frame", "loop"), np.where(votes >= 0, votes * plan.bin_m, np.nan), "m"),
+            "range_doppler": _labelled((*by_range, "velocity"), doppler_spectra(spectra, profile), COUNTS),
+            "gated": _labelled(("frame", "channel", "gated_range", "loop"), gated.samples[numbers], COUNTS),
+        }
+    variables |= {
         "map": _labelled(("map_time", "velocity"), radar.time_velocity, f"{COUNTS} m^2"),
         "track": _labelled("time", radar.track[:, RADAR_TRACK["velocity_m_per_s"]], "m/s"),
         "bearing": _labelled("time", radar.track[:, RADAR_TRACK["bearing_rad"]], "rad"),

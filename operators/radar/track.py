@@ -60,7 +60,7 @@ def motion_track(gated: GatedSamples) -> NDArray[np.float32]:
     echoes = by_channel[..., : steps * averaged : averaged].copy(order="C")
     for offset in range(1, averaged):
         echoes += by_channel[..., offset : steps * averaged : averaged]
-    echoes -= _static_echo(echoes)[:, None, None]
+    echoes -= static_echo(echoes)[:, None, None]
     times = (np.arange(frames)[:, None] * profile.frame_period_s + (np.arange(1, steps)) * step_s).ravel()
     cells = _Cells(times - profile.loop_s / 2, len(track))
     turn = _turn_per_step(_modes(echoes, lag=max(min(round(CHANGE_S / step_s), steps // 2), 1)), cells)
@@ -107,7 +107,7 @@ class _Cells:
         return cubic(heard, values[heard, None], np.arange(self.length), reach=np.inf)[:, 0]
 
 
-def _static_echo(echoes: Any) -> Any:
+def static_echo(echoes: Any) -> Any:
     """The mean over the frames in which the hand moves most, where its own echo averages out.
 
     Each frame's own mean would take any motion under 2 cm/s with it, which is a third of a signature.
@@ -122,14 +122,17 @@ def _static_echo(echoes: Any) -> Any:
 
 def _modes(echoes: Any, lag: int) -> Any:
     """Mixes the channels and bins into uncorrelated echoes of equal power, so that no strong scatterer dominates."""
-    xp = array_module(echoes)
-    changes = (echoes[..., lag::2] - echoes[..., :-lag:2]).reshape(len(echoes), -1)
+    mixing = mode_mixing((echoes[..., lag::2] - echoes[..., :-lag:2]).reshape(len(echoes), -1))
+    return (array_module(echoes).asarray(mixing) @ echoes.reshape(len(echoes), -1)).reshape(-1, *echoes.shape[1:])
+
+
+def mode_mixing(changes: Any) -> NDArray[np.complex64]:
+    """[mode, echo], from how [echo, time] changes."""
     powers, shapes = np.linalg.eigh(to_host(changes @ changes.conj().T).astype(np.complex128))
     powers = np.maximum(powers / (powers[-1] + 1e-30), 0)
     # Most modes hold only noise, so the median shows how deep it is safe to go.
     floor = max(LEAST_MODE_POWER, NOISE_MARGIN * powers[(len(powers) - 1) // 2])
-    mixing = (shapes * np.sqrt(powers) / (powers + floor))[:, -MODES:].conj().T.astype(np.complex64)
-    return (xp.asarray(mixing) @ echoes.reshape(len(echoes), -1)).reshape(-1, *echoes.shape[1:])
+    return (shapes * np.sqrt(powers) / (powers + floor))[:, -MODES:].conj().T.astype(np.complex64)
 
 
 def _turn_per_step(modes: Any, cells: _Cells) -> NDArray[np.float64]:

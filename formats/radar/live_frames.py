@@ -39,7 +39,8 @@ class FrameAssembler:
         offset, payload = packet
         if self._next is None or abs(offset // self._size - self._next) > self._longest_gap + LATE_BYTES // self._size:
             yield from self.flush()  # The card began to count anew.
-            self._next = offset // self._size
+            # A frame that was joined late is left out: its start was never lost, only not listened to.
+            self._next = offset // self._size + (1 if offset % self._size > LATE_BYTES else 0)
         end = offset + len(payload)
         while payload:
             number, at = divmod(offset, self._size)

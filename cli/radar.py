@@ -1,10 +1,10 @@
 """Commands that drive a radar."""
 
 import sys
-from contextlib import ExitStack
-from functools import partial
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Option
@@ -12,7 +12,13 @@ from typer import Option
 from mmsign.cli.options import Authority, Config, Json, Key, Layout
 from mmsign.cli.signing import enrolment_text, exit_status, verdict_text
 
+if TYPE_CHECKING:
+    from mmsign.serving.station.radar import Radar
+
 app = typer.Typer()
+CardAddress = Annotated[str | None, Option("--card", help="The DCA1000's address. There is no default.")]
+Serial = Annotated[str | None, Option(help="The radar's command port. Leave out if mmWave Studio starts it.")]
+Replay = Annotated[Path | None, Option(help="Play this capture as a card would, on loopback, in place of --card.")]
 
 
 @app.command()
@@ -22,13 +28,11 @@ def station(
     signer: Annotated[
         str | None, Option(help="Take one signature and stop. Else each line of input names a signer.")
     ] = None,
-    card: Annotated[str | None, Option(help="The DCA1000's address. There is no default.")] = None,
-    serial: Annotated[
-        str | None, Option(help="The radar's command port. Leave out if mmWave Studio starts it.")
-    ] = None,
+    card: CardAddress = None,
+    serial: Serial = None,
     config: Config = None,
     layout: Layout = "",
-    replay: Annotated[Path | None, Option(help="Play this capture as a card would, on loopback.")] = None,
+    replay: Replay = None,
     enroll: Annotated[bool, Option("--enroll", help="Enrol what is signed. Needs an admin key.")] = False,
     keep: Annotated[Path | None, Option(help="Keep raw captures in this folder, for `ingest`.")] = None,
     thin: Annotated[bool, Option("--thin", help="Stream raw frames, and leave the front end to the service.")] = False,
@@ -37,28 +41,16 @@ def station(
 ) -> None:
     """Record signatures with a radar, and have the service judge them."""
     from mmsign.formats.errors import MmsignError
-    from mmsign.formats.radar.capture import read_capture
-    from mmsign.formats.stores.dataset import is_listed_as_simulated
     from mmsign.serving.client import Client
     from mmsign.serving.schemas import Verdict
-    from mmsign.serving.station.dca1000 import Card
-    from mmsign.serving.station.emulator import played
-    from mmsign.serving.station.station import Radar, Station
+    from mmsign.serving.station.station import Station
 
-    if bool(card) == bool(replay) or (card and not config):
-        raise typer.BadParameter("give either --card with --config, or --replay")
     if thin and (enroll or keep):
         raise typer.BadParameter("a thin station only verifies, and keeps nothing")
-    with ExitStack() as stack:
-        if replay:
-            capture = read_capture(replay, config, layout)
-            radar = Radar(stack.enter_context(played(capture)), capture.profile)
-            simulated = capture.simulated or is_listed_as_simulated(replay)
-        else:
-            simulated = False
-            radar = Radar.configured(Card(str(card)), str(config), layout, serial)
-        client = stack.enter_context(Client(url, key, authority=authority))
-        taker = Station(client, radar, enroll, thin, keep, not replay, partial(print, file=sys.stderr), simulated)
+    with _radar(card, serial, config, layout, replay) as radar, Client(url, key, authority=authority) as client:
+        for caution in radar.cautions():
+            _notice(caution)
+        taker = Station(client, radar, enroll, thin, keep, _notice)
         for name in [signer] if signer else filter(None, map(str.strip, sys.stdin)):
             try:
                 answer = taker.take(name)
@@ -71,3 +63,37 @@ def station(
             print(answer.model_dump_json(exclude_none=True) if as_json else text, flush=True)
             if signer and isinstance(answer, Verdict):
                 raise typer.Exit(exit_status(answer))
+
+
+@contextmanager
+def _radar(
+    card: str | None,
+    serial: str | None,
+    config: Path | None,
+    layout: str,
+    replay: Path | None,
+    *,
+    config_needed: bool = True,
+) -> Iterator["Radar"]:
+    from mmsign.formats.radar.capture import read_capture
+    from mmsign.formats.radar.settings import DEMO_FIRMWARE
+    from mmsign.formats.stores.dataset import is_listed_as_simulated
+    from mmsign.serving.station.dca1000 import Card
+    from mmsign.serving.station.emulator import played
+    from mmsign.serving.station.radar import Radar
+
+    if replay and not card:
+        capture = read_capture(replay, config, layout)
+        simulated = capture.simulated or is_listed_as_simulated(replay)
+        with played(capture) as player:
+            yield Radar(player, capture.profile, replayed=True, simulated=simulated)
+    elif replay or not card:
+        raise typer.BadParameter("give either --card or --replay. A card comes with the address 192.168.33.180")
+    elif config_needed and not (config or serial):
+        raise typer.BadParameter("give the radar's command port with --serial, or its settings with --config")
+    else:
+        yield Radar.configured(Card(card), str(config or DEMO_FIRMWARE), layout, serial)
+
+
+def _notice(text: str) -> None:
+    print(text, file=sys.stderr)

@@ -1,17 +1,23 @@
-"""Plays a capture as a DCA1000 would send it, on loopback, for trying a station without hardware."""
+"""Plays a capture as a DCA1000 would send it, on loopback, for trying things out without hardware.
+
+It follows a real card's traffic: everything comes from a port other than the one that it listens on, replies go to a
+fixed port, packets ignore the frames' edges, and a last, short packet comes with a report that the radar has stopped.
+"""
 
 import socket
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from mmsign.formats.radar.capture import Capture
-from mmsign.serving.station.dca1000 import FOOT, HEAD, REPLY, START, Card
+from mmsign.formats.radar.packets import DATAGRAM_HEADER_BYTES
+from mmsign.serving.station.dca1000 import FOOT, HEAD, POLL_S, REPLY, Card, Command, Status, bytes_per_s
 
 LOOPBACK = "127.0.0.1"
 PAYLOAD_BYTES = 1456
 BURST = 16
+FPGA_2_8 = 0x0402
 
 
 def datagrams(capture: Capture) -> Iterator[bytes]:
@@ -33,30 +39,69 @@ def datagrams(capture: Capture) -> Iterator[bytes]:
 
 @contextmanager
 def played(capture: Capture) -> Iterator[Card]:
-    with socket.socket(type=socket.SOCK_DGRAM) as card:
-        card.bind((LOOPBACK, 0))
-        with socket.socket(type=socket.SOCK_DGRAM) as probe:
-            probe.bind((LOOPBACK, 0))
-            data_port = probe.getsockname()[1]
-        threading.Thread(target=_answer, args=(card, data_port, capture), daemon=True).start()
-        yield Card(LOOPBACK, card.getsockname()[1], data_port, own_command_port=0)
+    """Plays from the beginning, at the capture's own pace, each time that the card is started."""
+    with EmulatedCard(lambda: datagrams(capture), bytes_per_s(capture.profile)) as emulated:
+        yield emulated.card
 
 
-def _answer(card: socket.socket, data_port: int, capture: Capture) -> None:
-    with suppress(OSError):
-        while True:
-            command, station = card.recvfrom(64)
-            card.sendto(REPLY.pack(HEAD, code := int.from_bytes(command[2:4], "little"), 0, FOOT), station)
-            if code == START:
-                threading.Thread(target=_send, args=(card, data_port, capture), daemon=True).start()
+class EmulatedCard:
+    def __init__(self, stream: Callable[[], Iterable[bytes]], pace_bytes_per_s: float, address: str = LOOPBACK) -> None:
+        """`stream` gives the datagrams that follow each start."""
+        self._stream, self._bytes_per_s = stream, pace_bytes_per_s
+        self._listener, self._sender = _bound(address), _bound(address)
+        with _bound(LOOPBACK) as probe:
+            self.card = Card(address, self._listener.getsockname()[1], probe.getsockname()[1])
+        self._reply_to = (LOOPBACK, self.card.command_port)
+        self._closing, self._stopped = threading.Event(), threading.Event()
+        self._thread = threading.Thread(target=self._listen, daemon=True)
+
+    def __enter__(self) -> "EmulatedCard":
+        self._listener.settimeout(POLL_S)
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closing.set()
+        self._thread.join()
+        self._stopped.set()
+        self._listener.close()
+        self._sender.close()
+
+    def obey(self, code: int, data: bytes) -> None:
+        if code in (Command.START, Command.STOP, Command.RESET_CARD):
+            self._stopped.set()
+        self.reply(code, FPGA_2_8 if code == Command.VERSION else 0)
+        if code == Command.START:
+            self._stopped = threading.Event()
+            threading.Thread(target=self._send, args=(self._stopped,), daemon=True).start()
+
+    def reply(self, code: int, status: int) -> None:
+        self._sender.sendto(REPLY.pack(HEAD, code, status, FOOT), self._reply_to)
+
+    def _listen(self) -> None:
+        while not self._closing.is_set():
+            with suppress(TimeoutError):
+                command, sender = self._listener.recvfrom(64)
+                if sender[0] == self.card.address:  # On one address, the PC cannot have the fixed port too.
+                    self._reply_to = sender
+                self.obey(int.from_bytes(command[2:4], "little"), command[6:-2])
+
+    def _send(self, stopped: threading.Event) -> None:
+        due = time.monotonic()
+        with suppress(OSError):
+            for number, datagram in enumerate(self._stream()):
+                due += (len(datagram) - DATAGRAM_HEADER_BYTES) / self._bytes_per_s
+                if number % BURST == 0:
+                    # Lost time is never made up, which would flood the station as no card does.
+                    due = max(due, time.monotonic() + 1e-4)
+                    time.sleep(max(due - time.monotonic(), 0))
+                if stopped.is_set():
+                    return
+                self._sender.sendto(datagram, (LOOPBACK, self.card.data_port))
+            self.reply(Command.STATUS, Status.COMPLETED)
 
 
-def _send(card: socket.socket, data_port: int, capture: Capture) -> None:
-    due, each_s = time.monotonic(), PAYLOAD_BYTES / capture.profile.frame_bytes * capture.profile.frame_period_s
-    with suppress(OSError):
-        for number, datagram in enumerate(datagrams(capture)):
-            if number % BURST == 0:
-                # Lost time is never made up, which would flood the station as no card does.
-                due = max(due + BURST * each_s, time.monotonic() + 1e-4)
-                time.sleep(max(due - time.monotonic(), 0))
-            card.sendto(datagram, (LOOPBACK, data_port))
+def _bound(address: str) -> socket.socket:
+    udp = socket.socket(type=socket.SOCK_DGRAM)
+    udp.bind((address, 0))
+    return udp

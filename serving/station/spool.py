@@ -1,79 +1,71 @@
-"""A station's kept raw captures: a data set that `ingest` reads. Like an archive, it has one writer at a time."""
+"""A data set that grows by one recording at a time, and that `ingest` reads. It has one writer at a time."""
 
+import os
 import shutil
-import tempfile
 import time
 import uuid
-from collections import deque
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import IO
 
 from mmsign.formats import files
-from mmsign.formats.errors import InputError
-from mmsign.formats.radar.capture import Frames, split_parts, write_settings
-from mmsign.formats.radar.profile import RadarProfile
+from mmsign.formats.errors import InputError, Unavailable
+from mmsign.formats.radar.capture import split_parts
 from mmsign.formats.stores.dataset import MANIFEST, Entry, Labels, manifest_row, read_dataset
 from mmsign.formats.tables import decode_text, parse_table, table_text, unguarded
 
-WAITING_FRAMES = 32
 ABANDONED_S = 600
+RESERVED_BYTES = 100_000_000
+"""Left free on the disk, for the manifest and for the PC's other programs."""
 
 
-class Spool:
-    """Frames wait in memory while nobody signs, and go to disk once somebody may be.
+def add_to_spool(
+    folder: Path, labels: Labels, ending: str, content: IO[bytes], describe: Callable[[Path], None] = lambda _: None
+) -> Labels:
+    """Files are named by time alone: a signer's name goes only into the manifest.
 
-    Until it is kept, a capture lies in a file without a name, which neither an erasure nor a kill can leave damaged.
+    `describe` writes whatever must lie beside the recording. Returns the labels with the name and date filled in.
     """
+    now = datetime.now(UTC)
+    path = folder / f"{now:%Y%m%dT%H%M%S}-{uuid.uuid4().hex[:8]}{ending}"
+    labels = replace(labels, name=path.name, date=now.date().isoformat())
+    with _sole_writer(folder), files.draft_in(folder) as draft:
+        shutil.copyfileobj(content, draft)
+        # All else comes first, so that hardly any stop can fall between the row and its file.
+        draft.flush()
+        os.fsync(draft.fileno())
+        describe(path)
+        # Listed before it has its name, since no erasure could find a recording that is not listed.
+        rows = [*_manifest_rows(folder), manifest_row(labels) | dict(labels.extra)]
+        files.write_file(folder / MANIFEST, _manifest_bytes(rows))
+        files.publish(draft, path, durable=False)
+    return labels
 
-    def __init__(self, folder: Path, profile: RadarProfile) -> None:
-        files.make_folder(folder)
-        self._folder, self._profile = folder, profile
-        self._frames = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115 (see `close`)
-        self._waiting: deque[Frames] = deque()
-        self._first = 0
 
-    def add(self, frame: Frames, first_needed: int) -> None:
-        self._waiting.append(frame)
-        if first_needed > self._first:
-            self._first += self._frames.tell() // self._profile.frame_bytes
-            self._frames.seek(0)
-            self._frames.truncate()
-            while self._waiting and self._first < first_needed:
-                self._waiting.popleft()
-                self._first += 1
-        elif len(self._waiting) > WAITING_FRAMES:
-            self._write()
+def spooled(folder: Path) -> list[Entry]:
+    """The recordings that are listed and present. A new spool has none."""
+    return [entry for entry in read_dataset(folder) if entry.path.exists()] if _manifest_rows(folder) else []
 
-    def keep(self, frames: range, labels: Labels) -> None:
-        """Call it once. The files are named by time alone: a signer's name goes only into the manifest."""
-        self._write()
-        self._frames.truncate((frames.stop - self._first) * self._profile.frame_bytes)
-        self._frames.seek(0)
-        now = datetime.now(UTC)
-        path = self._folder / f"{now:%Y%m%dT%H%M%S}-{uuid.uuid4().hex[:8]}.bin"
-        row = manifest_row(replace(labels, name=path.name, date=now.date().isoformat()))
-        with files.folder_lock(self._folder), files.draft_in(self._folder) as draft:
-            shutil.copyfileobj(self._frames, draft)
-            # Listed before it has its name, since no erasure could find a capture that is not listed.
-            files.write_file(self._folder / MANIFEST, _manifest_bytes([*_manifest_rows(self._folder), row]))
-            write_settings(path, replace(self._profile, planned_frames=0), simulated=labels.simulated)
-            files.publish(draft, path)
 
-    def close(self) -> None:
-        self._frames.close()
+def spare_bytes(folder: Path) -> int:
+    return shutil.disk_usage(folder).free - RESERVED_BYTES
 
-    def _write(self) -> None:
-        while self._waiting:
-            self._frames.write(self._waiting.popleft().data)
+
+def require_room(folder: Path, needed_bytes: float) -> None:
+    if (spare := spare_bytes(folder)) < needed_bytes:
+        raise Unavailable(
+            "disk_full",
+            f"the disk of {folder} is nearly full, with {(spare + RESERVED_BYTES) / 1e6:,.0f} MB free; "
+            "what was kept is safe. Make room, and run this again",
+        )
 
 
 def erase_from_spool(folder: Path, doomed: Callable[[Labels], bool]) -> int:
     require_spool(folder)
-    with files.folder_lock(folder):
-        _delete_abandoned_drafts(folder)
+    with _sole_writer(folder):
         if not (rows := _manifest_rows(folder)):
             return 0
         entries = read_dataset(folder)
@@ -103,6 +95,13 @@ def _files_of(entries: list[Entry]) -> set[Path]:
         with suppress(InputError):
             found.update(split_parts(entry.path))
     return found
+
+
+@contextmanager
+def _sole_writer(folder: Path) -> Iterator[None]:
+    with files.folder_lock(folder):
+        _delete_abandoned_drafts(folder)
+        yield
 
 
 def _delete_abandoned_drafts(folder: Path) -> None:

@@ -6,17 +6,18 @@ import pytest
 from support import SMALL, radar, words
 
 from mmsign.formats import Labels, files, read_dataset
-from mmsign.serving.station.spool import WAITING_FRAMES, Spool, erase_from_spool
+from mmsign.serving.station.raw_frames import WAITING_S, RawFrames
+from mmsign.serving.station.spool import erase_from_spool
 
 
 def sign(folder, signer, meanwhile=lambda: None):
     frames = np.concatenate([words(radar(0))] * 3)
-    with closing(Spool(folder, SMALL)) as spool:
+    with closing(RawFrames(folder, SMALL)) as raw:
         for number, frame in enumerate(frames):
-            spool.add(frame[None], 0)
-            if number == WAITING_FRAMES + 5:
+            raw.add(frame[None], 0)
+            if number == round(WAITING_S / SMALL.frame_period_s) + 5:
                 meanwhile()
-        spool.keep(range(len(frames)), Labels("", signer, "unlabelled"))
+        raw.keep(range(len(frames)), Labels("", signer, "unlabelled"))
     return frames
 
 

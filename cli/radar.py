@@ -1,13 +1,15 @@
 """Commands that drive a radar."""
 
+import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 from mmsign.cli.options import Authority, Config, Json, Key, Layout
 from mmsign.cli.signing import enrolment_text, exit_status, verdict_text
@@ -19,6 +21,67 @@ app = typer.Typer()
 CardAddress = Annotated[str | None, Option("--card", help="The DCA1000's address. There is no default.")]
 Serial = Annotated[str | None, Option(help="The radar's command port. Leave out if mmWave Studio starts it.")]
 Replay = Annotated[Path | None, Option(help="Play this capture as a card would, on loopback, in place of --card.")]
+SOME_CHECK_FAILED = 1
+
+
+@app.command()
+def doctor(
+    card: CardAddress = None, serial: Serial = None, config: Config = None, layout: Layout = "", replay: Replay = None
+) -> None:
+    """Check a radar's set-up, and show where the hand is."""
+    from mmsign.serving.station.doctor import Doctor
+
+    line = StatusLine()
+    examiner = Doctor(line.say)
+    with _radar(card, serial, config, layout, replay, config_needed=False) as radar:
+        try:
+            if examiner.check_card(radar):
+                if serial or config or replay:
+                    examiner.check_radar(radar, line.show if sys.stdout.isatty() else None)
+                else:
+                    examiner.ask_for_radar()
+        except KeyboardInterrupt:
+            if not line.shown:  # Ctrl-C ends the live view, but checks that were cut short have not passed.
+                raise
+    line.say(f"checks that failed: {examiner.faults}" if examiner.faults else "all checks passed")
+    if examiner.faults:
+        raise typer.Exit(SOME_CHECK_FAILED)
+
+
+@app.command()
+def record(
+    out: Annotated[Path, Argument(file_okay=False, help="The data set's folder. Takes are added to what it holds.")],
+    signer: Annotated[str, Option(help="Whose signature it is, or claims to be.")],
+    label: Annotated[
+        Literal["genuine", "skilled", "imitative"], Option(help="The last two are forgeries.")
+    ] = "genuine",
+    forger: Annotated[str, Option(help="Who makes the forgeries.")] = "",
+    session: Annotated[int, Option(min=0, help="The sitting.")] = 1,
+    count: Annotated[
+        int | None,
+        Option(
+            min=1, help="The takes wanted, earlier runs' included. Default: until stopped, or one with no terminal."
+        ),
+    ] = None,
+    card: CardAddress = None,
+    serial: Serial = None,
+    config: Config = None,
+    layout: Layout = "",
+    replay: Replay = None,
+) -> None:
+    """Record signatures with a radar into a data set. It needs no service."""
+    from mmsign.serving.station.radar_takes import radar_take
+    from mmsign.serving.station.recorder import Recorder, take_labels
+
+    ask = input if sys.stdin.isatty() and sys.stdout.isatty() else None
+    with _radar(card, serial, config, layout, replay) as radar:
+        if ask and label != "genuine" and not forger:
+            forger = typer.prompt("Who forges? Enter leaves it open", "", show_default=False)
+        labels = take_labels(signer, label, session, forger, simulated=radar.simulated)
+        for caution in radar.cautions():
+            _notice(caution)
+        sensor = partial(radar_take, radar, _notice)
+        Recorder(out, labels, sensor, partial(print, flush=True), ask).run(count)
 
 
 @app.command()
@@ -97,3 +160,19 @@ def _radar(
 
 def _notice(text: str) -> None:
     print(text, file=sys.stderr)
+
+
+class StatusLine:
+    """A terminal's last line, which is written over again and again."""
+
+    def __init__(self) -> None:
+        self.shown = ""
+
+    def show(self, text: str) -> None:
+        text = text[: shutil.get_terminal_size().columns - 1]  # A line that wraps cannot be written over.
+        print(f"\r{text:<{len(self.shown)}}", end="", flush=True)
+        self.shown = text
+
+    def say(self, text: str) -> None:
+        print(f"\n{text}" if self.shown else text, flush=True)
+        self.shown = ""

@@ -21,6 +21,13 @@ Choice = Callable[[list[str]], list[int]]
 HEADER_WITHIN_ROWS = 50
 MOST_COLUMNS = 500
 GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ",."}
+CELL_START = r"(?:^|(?<=[;\t\r\n]))"
+"""Where the separator is a semicolon or a tab, a cell starts after each, and quotation marks do not prevent it."""
+FORMULA_AHEAD = r"""(?![-+][\d.]+\Z)(?=[ "]*[-+=@]|[\t\r])"""
+FORMULA, GUARD = re.compile(CELL_START + FORMULA_AHEAD), re.compile(f"{CELL_START}'{FORMULA_AHEAD}")
+NEEDS_QUOTES, NEEDS_CARE = re.compile(r'[,;"\t\r\n]'), re.compile(r'[-+=@,;"\t\r\n]')
+NOT_KEPT_AS_TYPED = re.compile(r"(?![1-9]\d{0,10}\Z)[-+(]?\d[-+.,:/%() \d]*(?:[eE][-+]?\d+)?")
+"""Anything that looks like a number or a date, but for a plain number that is short enough to be shown whole."""
 SPACES = str.maketrans("\u2212", "-", " '\u00a0\u202f\u2019")
 
 
@@ -176,19 +183,27 @@ def _table(
 
 def table_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """CSV in which text that a spreadsheet would run as a formula stays text."""
-    text = io.StringIO()
-    csv.writer(text).writerows([f"'{cell}" if _is_formula(cell) else cell for cell in row] for row in (header, *rows))
-    return text.getvalue()
+    return "".join((",".join(map(_cell_text, row)) or '""') + "\r\n" for row in (header, *rows))
 
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     write_file(path, table_text(header, rows).encode())
 
 
+def as_typed(name: str | None) -> str | None:
+    """For a report that people open: a spreadsheet would turn 0047110 into 47110, and 3-1 into a date."""
+    return f"'{name}" if name and NOT_KEPT_AS_TYPED.fullmatch(name) else name
+
+
 def unguarded(cell: str) -> str:
     """The text that `table_text` was given."""
-    return cell[1:] if cell[:1] == "'" and _is_formula(cell[1:]) else cell
+    return GUARD.sub("", cell)
 
 
-def _is_formula(cell: object) -> bool:
-    return isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) and not re.fullmatch(r"[-+][\d.]+", cell)
+def _cell_text(cell: object) -> str:
+    if not isinstance(cell, str):
+        return "" if cell is None else str(cell)
+    if not NEEDS_CARE.search(cell):
+        return cell
+    cell = FORMULA.sub("'", cell)
+    return '"' + cell.replace('"', '""') + '"' if NEEDS_QUOTES.search(cell) else cell

@@ -1,13 +1,17 @@
+import csv
+import io
 import tracemalloc
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from support import pen, refused
 
 from mmsign.formats import PenTrace, read_dataset, read_recording, write_pen
 from mmsign.formats.pen.files import parse_pen
 from mmsign.formats.pen.trace import MAX_PEN_POINTS
-from mmsign.formats.tables import table_text
+from mmsign.formats.tables import table_text, unguarded
 from mmsign.operators import derive
 from mmsign.operators.pen.track import PEN_TRACK, pen_track
 from mmsign.operators.simulation.signers import Generated
@@ -76,6 +80,15 @@ def test_a_manifests_fault_is_named_with_its_line(tmp_path):
 
 def test_text_stays_text_in_a_spreadsheet():
     assert table_text(["a"], [["=1+1"], ["-2.5"], ["@x"]]).split() == ["a", "'=1+1", "-2.5", "'@x"]
+
+
+@given(st.text("x1;=-@' \"\t,", max_size=8).filter(lambda cell: "'" not in cell))
+def test_no_cell_is_a_formula_under_any_separator_and_each_reads_back(cell):
+    text = table_text(["a", "b"], [[cell, "end"]])
+    assert unguarded(list(csv.reader(io.StringIO(text)))[1][0]) == cell
+    for separator in ",;\t":
+        for found in list(csv.reader(io.StringIO(text), delimiter=separator))[1]:
+            assert not found.lstrip(" ").startswith(tuple("=@")) and not found.startswith("-x")
 
 
 def test_a_date_is_read_unless_it_is_ambiguous_and_an_open_quote_is_named(tmp_path):

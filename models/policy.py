@@ -31,8 +31,13 @@ def likeness(references: Sequence[Features], questioned: Sequence[Features]) -> 
 
 def odd_one_out(held: Sequence[Features], offered: Sequence[Features]) -> int | None:
     """The first offered signature that is plainly not the one that the others show."""
+    return min(strays(held, offered), default=None)
+
+
+def strays(held: Sequence[Features], offered: Sequence[Features]) -> list[int]:
+    """All of them, by their places among the offered ones."""
     if len(held) + len(offered) < 2:
-        return None
+        return []
     verifier = installed_model(offered[0].sensor).verifier
     prepared = [verifier.prepare(features) for features in (*held, *offered)]
 
@@ -55,9 +60,10 @@ def odd_one_out(held: Sequence[Features], offered: Sequence[Features]) -> int | 
 
     # Two strays may resemble each other, so likeness must lead back to what is held, or to the largest party.
     first = min(len(offered), COMPARED_WITH)
-    core = list(range(len(held))) or max((party([one], first) for one in range(first)), key=len)
-    strays = set(range(len(prepared))) - set(party(core, len(prepared)))
-    return min(strays) - len(held) if strays else None
+    core = list(range(len(held))) or party([0], first)
+    if not held and len(core) < first:
+        core = max((party([one], first) for one in range(first)), key=len)
+    return sorted(at - len(held) for at in set(range(len(prepared))) - set(party(core, len(prepared))))
 
 
 def is_confident(decision: Decision) -> bool:

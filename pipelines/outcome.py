@@ -14,6 +14,8 @@ class Outcome:
     """Of those already there: rows that gained an operator's column."""
     erased: int = 0
     """Left out, because they were erased here or from the archive."""
+    withdrawn: int = 0
+    """Taken out of an export, because they were deleted from the store."""
     poor: int = 0
     """Of those done: sound recordings that hold no usable signature."""
     size: int = 0

@@ -1,11 +1,14 @@
 """Pictures of recordings, signatures and training runs."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
 from mmsign.formats.files import written
@@ -16,6 +19,8 @@ from mmsign.operators.radar.doppler import MAP_RATE_HZ, MAP_VELOCITIES_M_PER_S
 from mmsign.operators.radar.front_end import RadarFeatures
 from mmsign.operators.radar.overview import Overview
 from mmsign.operators.series import TRACK_RATE_HZ
+
+DEPARTURE_COLOURS = LinearSegmentedColormap.from_list("departure", ["tab:blue", "red"])
 
 
 def grid(rows: int, columns: int, width: float = 4.2, height: float = 3.2) -> tuple[Figure, Any]:
@@ -97,3 +102,25 @@ def plot_curve(path: Path, curve: Sequence[dict[str, Any]]) -> None:
         axes.plot([point["step"] for point in known], [point[name] for point in known], marker="o")
         axes.set(xlabel="step", ylabel=name.replace("_", " "))
     _save(figure, path, dpi=100)
+
+
+def plot_case(path: Path, sensor: str, questioned: Any, departure: Any, references: Sequence[Any]) -> None:
+    """A verdict's `Drawing`: the questioned signature, the redder the more it departs, and then each reference."""
+    figure, cells = grid(-(-(len(references) + 1) // 3), 3, height=2.6)
+    for number, (axes, drawn) in enumerate(zip_longest(cells.flat, (questioned, *references))):
+        if drawn is None:
+            axes.set_axis_off()
+            continue
+        points = np.array(drawn)
+        is_inked = (points[1:, 2] > 0.5) & (points[:-1, 2] > 0.5)
+        lines = LineCollection(list(np.stack([points[:-1, :2], points[1:, :2]], 1)[is_inked]), capstyle="round")
+        lines.set_color("0.35" if number else DEPARTURE_COLOURS(np.array(departure[1:])[is_inked]))
+        axes.add_collection(lines)
+        axes.autoscale()
+        title(axes, f"reference {number}" if number else "questioned: red where it moves unlike every reference")
+        if sensor == "pen":
+            axes.set_aspect("equal", "datalim")
+            axes.set(xticks=[], yticks=[])
+        else:
+            axes.set(xlabel="time (s)", ylabel="velocity")
+    _save(figure, path, 110)

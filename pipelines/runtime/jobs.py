@@ -1,12 +1,13 @@
 """Sizes work to the cluster: pools of Ray Data actors, and plain tasks for jobs that are not rows of data."""
 
+import pickle
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
 
 from mmsign.formats.errors import MmsignError, Unavailable
-from mmsign.pipelines.runtime.cluster import SPARE_CPUS, is_own_cluster, ray_running
+from mmsign.pipelines.runtime.cluster import SPARE_CPUS, is_own_cluster, quiet_ray_data, ray_running
 from mmsign.pipelines.runtime.progress import ProgressCallback, silent
 
 Job = TypeVar("Job")
@@ -14,6 +15,7 @@ Result = TypeVar("Result")
 WORKERS_A_GPU = 8
 """Reading and checking a capture takes a core far longer than a GPU needs for it."""
 RETRIES = 3
+WORKER_LOST = "a worker died again and again, most likely for want of memory"
 MOST_CLUSTER_WORKERS = 1024
 MANY_JOBS_A_WORKER = 8
 """With more, each actor is handed its next job early. With fewer, that would leave others idle at the end."""
@@ -55,6 +57,37 @@ def actor_pool(jobs: int | None, *, gpu: bool) -> dict[str, Any]:
         max_tasks_in_flight_per_actor=2 if jobs and jobs > MANY_JOBS_A_WORKER * ready else 1,
     )
     return {"compute": pool, "max_task_retries": RETRIES, **_resources(gpu=gpu)}
+
+
+def map_jobs(work: Callable[[Job], Result], jobs: Sequence[Job]) -> Iterator[Result]:
+    """On a pool of Ray Data actors, each of which keeps one copy of `work`. Results come as they are ready."""
+    import pyarrow as pa
+    import ray.data
+
+    quiet_ray_data()
+    results = ray.data.from_blocks([pa.table({"job": [pickle.dumps(job)]}) for job in jobs]).map_batches(
+        _Worker, fn_constructor_args=(work,), batch_format="pyarrow", batch_size=1, **actor_pool(len(jobs), gpu=False)
+    )
+    try:
+        for batch in results.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
+            for result in map(pickle.loads, batch["result"].to_pylist()):
+                if isinstance(result, Exception):
+                    raise result
+                yield result
+    except (ray.exceptions.RayActorError, ray.exceptions.OutOfMemoryError) as error:
+        raise Unavailable("worker_lost", WORKER_LOST) from error
+
+
+class _Worker:
+    def __init__(self, work: Callable[[Any], Any]) -> None:
+        self._work = work
+
+    def __call__(self, batch: Any) -> dict[str, list[bytes]]:
+        try:
+            result = self._work(pickle.loads(batch["job"][0].as_py()))
+        except (MmsignError, OSError) as error:  # These are for users, and need no traceback of Ray's.
+            result = error
+        return {"result": [pickle.dumps(result)]}
 
 
 def _call(work: Callable[[Job], Result], job: Job) -> Result:
@@ -103,8 +136,7 @@ def _result_of(task: Any, stage: str) -> Any:
             raise error.cause from None
         raise
     except ray.exceptions.RayError as error:
-        message = f"{stage}: a worker died again and again, most likely for want of memory"
-        raise Unavailable("worker_lost", message) from error
+        raise Unavailable("worker_lost", f"{stage}: {WORKER_LOST}") from error
 
 
 def batched(items: Sequence[Job], weight: Callable[[Job], float]) -> list[list[Job]]:

@@ -1,0 +1,92 @@
+"""How a tenant's verdicts came out, by day, station and model, and what a review band would have done."""
+
+from collections.abc import Iterator
+from datetime import date, datetime, timedelta
+from typing import Any
+
+from sqlalchemy import func, select
+
+from mmsign.formats.errors import InputError
+from mmsign.serving.parameters import Period, RateQuery, end_of, start_of
+from mmsign.serving.schemas import REJECTIONS, Band, Rates
+from mmsign.serving.store.signer_record import DAY_S
+from mmsign.serving.store.store import Store
+from mmsign.serving.store.tables import keys, verdicts
+
+USUAL_DAYS, MOST_DAYS = 30, 366
+BANDS = (0.5, 1, 1.5, 2, 3)
+COUNTED_AS = {"match": "accepted", "sign_again": "sign_again", "review": "review"} | dict.fromkeys(
+    REJECTIONS, "rejected"
+)
+GROUPED_BY = {"day": ("day",), "station": ("actor", "station"), "model": ("model_version",)}
+
+
+def rates(store: Store, tenant: str, query: RateQuery = RateQuery()) -> list[Rates]:
+    """The latest day first."""
+    fields = [field for name, own in GROUPED_BY.items() if name in query.by.split(",") for field in own]
+    kinds = verdicts.c["reason", "actor", "model_version", "review"]
+    counting = select(*kinds, func.count().label("total")).where(verdicts.c.tenant == tenant).group_by(*kinds)
+    found: dict[tuple, Rates] = {}
+    with store.database.reading() as connection:
+        names = {key.id: key.name for key in connection.execute(select(keys).where(keys.c.tenant == tenant))}
+        # A day at a time, since neither database can be relied on to know the time zone.
+        for day, within in _days(query):
+            for row in connection.execute(counting.where(*within)):
+                known: dict[str, Any] = row._asdict() | {"day": day, "station": names.get(row.actor) or None}
+                group = {field: known[field] for field in fields}
+                counts = found.setdefault(tuple(group.values()), Rates(**group))
+                for name in ("verdicts", COUNTED_AS[row.reason], row.review):
+                    if name not in (None, "open"):
+                        setattr(counts, name, getattr(counts, name) + row.total)
+    by_name = sorted(found.values(), key=lambda one: (one.station or "", one.actor or "", one.model_version or ""))
+    return sorted(by_name, key=lambda one: one.day or date.min, reverse=True)
+
+
+def bands(store: Store, tenant: str, period: Period = Period()) -> list[Band]:
+    """Only a label says that a miss was a genuine signature, so without labels these are upper bounds on the gain."""
+    own = verdicts.c.tenant == tenant, *_between(*_bounds(period))
+    shortfall, is_genuine = verdicts.c.threshold - verdicts.c.score, verdicts.c.label == "genuine"
+    counts = [
+        func.count().filter(shortfall <= band, *labelled)
+        for band in BANDS
+        for labelled in ((), [is_genuine], [~is_genuine])
+    ]
+    with store.database.reading() as connection:
+        total = connection.scalar(select(func.count()).where(*own)) or 1
+        is_miss = verdicts.c.reason.in_(("no_match", "review"))
+        misses, *found = connection.execute(select(func.count(), *counts).where(*own, is_miss)).one()
+    return [
+        Band(
+            review_band=band,
+            reviewed=reviewed,
+            share_of_verdicts=reviewed / total,
+            share_of_misses=reviewed / max(misses, 1),
+            labelled_genuine=genuine,
+            labelled_forged=forged,
+        )
+        for band, reviewed, genuine, forged in zip(BANDS, found[::3], found[1::3], found[2::3])
+    ]
+
+
+def _bounds(period: Period) -> tuple[float, float]:
+    """In seconds since 1970. By default, the last days up to today."""
+    zone, today = period.zone, datetime.now(period.zone).date()
+    end = end_of(period.until or today, zone)
+    last_day = datetime.fromtimestamp(end - 1, zone).date()
+    start = start_of(period.since or last_day - timedelta(USUAL_DAYS - 1), zone)
+    if end - start > (MOST_DAYS + 0.5) * DAY_S:
+        raise InputError("bad_request", f"rates cover {MOST_DAYS} days at most; give a later since or an earlier until")
+    return start, end
+
+
+def _between(start: float, end: float) -> tuple[Any, Any]:
+    return verdicts.c.time >= start, verdicts.c.time < end
+
+
+def _days(period: Period) -> Iterator[tuple[date, tuple[Any, Any]]]:
+    """Each day, with the conditions that a verdict lies in the period's part of it."""
+    start, end = _bounds(period)
+    while start < end:
+        day = datetime.fromtimestamp(start, period.zone).date()
+        yield day, _between(start, min(end, midnight := end_of(day, period.zone)))
+        start = midnight

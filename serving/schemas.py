@@ -1,12 +1,17 @@
 """What the service says, for the server and its client alike."""
 
-from datetime import datetime
+from datetime import date, datetime
 from typing import Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, computed_field
 
-Role = Literal["station", "admin"]
-Reason = Literal["match", "no_match", "replay", "sensors_disagree", "sign_again"]
+from mmsign.serving.parameters import MOST_ORIGINS, Label, Origin, Parameters, Reason, ReviewState, Role
+
+REJECTIONS = ("no_match", "replay", "sensors_disagree")
+LARGEST_DOWNLOAD_BYTES = 16 << 20
+"""Of the samples that are asked for at once."""
+TOKEN_PREFIX = "mmt_"
+"""Tells a browser's one-use token from a key."""
 
 
 class Drawing(BaseModel):
@@ -24,13 +29,36 @@ class Verdict(BaseModel):
     accepted: bool
     reason: Reason
     message: str
+    signer: str | None = None
+    time: datetime | None = None
+    transaction: str | None = None
+    document_sha256: str | None = None
+    stricter_by: float | None = None
+    receipt: str | None = Field(default=None, description="A JWS, which /.well-known/jwks.json checks")
     model_version: str | None = None
     calibration: str | None = None
     score: float | None = Field(
-        default=None, description="Admins only: the log-likelihood ratio of genuine against forged"
+        default=None, description="Not for stations or enrollers: the log-likelihood ratio of genuine against forged"
     )
-    threshold: float | None = Field(default=None, description="Admins only")
+    threshold: float | None = Field(default=None, description="Not for stations or enrollers")
     drawing: Drawing | None = Field(default=None, description="Admins only, when asked for")
+
+
+class VerdictRecord(Verdict):
+    """A verdict as it is looked up: what made it, and what became of it. `accepted` never changes."""
+
+    actor: str = Field(description="The id of the key that asked")
+    station: str | None = Field(description="That key's name")
+    sensors: list[str] | None
+    references: list[str] | None = Field(description="The ids of those that it was judged against")
+    signature_sha256: list[str] | None = Field(description="Of the questioned signature as a .mmsig, for each sensor")
+    kept: bool = Field(description="Whether the store still holds the questioned signature")
+    review: ReviewState | None
+    review_receipt: str | None
+    label: Label | None
+    labelled: datetime | None
+    labelled_by: str | None = Field(description="A key's id")
+    note: str | None
 
 
 class Reference(BaseModel):
@@ -59,13 +87,17 @@ class Signer(BaseModel):
     references: list[Reference]
     failures: int
     delayed_until: datetime | None = None
+    similar: list[str] = Field(default=[], description="Other signers, whose names differ only in case or spacing")
     quality: list[Quality] | None = Field(default=None, description="Only in the answer to an enrolment")
+    removed: list[Reference] | None = Field(default=None, description="Only in the answer to a removal: all that goes")
 
 
 class SignerRow(BaseModel):
     id: str
     created: datetime
     references: int
+    failures: int = Field(description="In a row")
+    delayed_until: datetime | None
 
 
 class Deleted(BaseModel):
@@ -77,6 +109,16 @@ class Caller(BaseModel):
     tenant: str
     role: Role
 
+    @property
+    def account(self) -> str:
+        """Whose rate and share of the node its requests use up."""
+        return self.id
+
+    @property
+    def sees_scores(self) -> bool:
+        """A forger at a desk could tune by them."""
+        return self.role not in ("station", "enroller")
+
 
 class Key(BaseModel):
     id: str
@@ -85,11 +127,24 @@ class Key(BaseModel):
     created: datetime
     revoked: bool
     last_used: datetime | None
+    expires: datetime | None
 
 
-class TenantChanges(BaseModel, extra="forbid"):
+class NewKey(Key):
+    key: str = Field(description="It is shown only now")
+
+
+class Token(BaseModel):
+    token: str
+    expires: datetime
+
+
+class TenantChanges(Parameters):
     follow_drift: bool | None = None
     threshold_shift: float | None = Field(default=None, ge=-3, le=20, description="Added to the model's threshold")
+    keep_days: int | None = Field(default=None, ge=0, le=36500, description="For questioned signatures")
+    review_band: float | None = Field(default=None, ge=0, le=20, description="How far under the threshold it reaches")
+    origins: list[Origin] | None = Field(default=None, max_length=MOST_ORIGINS)
 
 
 class Tenant(BaseModel):
@@ -99,6 +154,18 @@ class Tenant(BaseModel):
     pen_model: str | None
     radar_model: str | None
     """None is the installed default."""
+    keep_days: int
+    review_band: float
+    origins: list[str]
+
+
+class Publication(BaseModel):
+    version: str
+    sensor: Literal["pen", "radar"]
+    served: bool
+    published: datetime | None = Field(description="None for an installed model")
+    published_by: str | None = Field(description="A key's id")
+    withdrawn: datetime | None
 
 
 class Event(BaseModel):
@@ -113,6 +180,58 @@ class Event(BaseModel):
     score: float | None
     threshold: float | None
     model_version: str | None
+    station: str | None = Field(description="The name of the key whose id is `actor`")
+    transaction: str | None
+
+
+class Rates(BaseModel):
+    """Counts of verdicts. Whatever they are not grouped by is None."""
+
+    day: date | None = None
+    actor: str | None = None
+    station: str | None = None
+    model_version: str | None = None
+    verdicts: int = 0
+    accepted: int = 0
+    rejected: int = 0
+    sign_again: int = 0
+    review: int = 0
+    approved: int = Field(default=0, description="Of those reviewed: the rejections that the band saved")
+    declined: int = 0
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def rates(self) -> dict[str, float]:
+        kinds = ("accepted", "rejected", "sign_again", "review")
+        return {kind: getattr(self, kind) / max(self.verdicts, 1) for kind in kinds}
+
+
+class Band(BaseModel):
+    """What a review band of this width would have done with past verdicts."""
+
+    review_band: float
+    reviewed: int
+    share_of_verdicts: float
+    share_of_misses: float = Field(description="Of those under the threshold")
+    labelled_genuine: int = Field(description="Of those reviewed: rejections that are known to be saved")
+    labelled_forged: int
+
+
+class Sample(BaseModel):
+    """An enrolled reference, or a questioned signature that a person has labelled."""
+
+    id: str
+    origin: Literal["enrolled", "labelled"]
+    sensor: Literal["pen", "radar"]
+    label: Label
+    created: datetime
+    size: int | None = Field(description="In bytes. None once the signature has expired")
+
+
+class SignerSamples(BaseModel):
+    id: str
+    enrolment: str = Field(description="Tells this signer from an erased one of the same name")
+    samples: list[Sample]
 
 
 class Fault(BaseModel):

@@ -10,6 +10,7 @@ from sqlalchemy import Connection, Table, select
 
 from mmsign.formats.errors import InputError
 from mmsign.serving.service.access import LOCAL
+from mmsign.serving.service.retention import expire
 from mmsign.serving.store import tables
 from mmsign.serving.store.database import Database
 from mmsign.serving.store.signer_record import SignerRecord
@@ -22,6 +23,7 @@ REWRAPPED_AT_ONCE = 500
 def back_up(store: Store, path: Path) -> None:
     if path.exists():
         raise InputError("exists", f"{path} already exists; a backup never overwrites a file")
+    expire(store)
     with tempfile.TemporaryDirectory(dir=path.absolute().parent) as folder:
         (draft := Path(folder) / "backup").touch(0o600)
         backup = Database(sqlite_url(draft))
@@ -29,7 +31,7 @@ def back_up(store: Store, path: Path) -> None:
             if not source.scalar(select(tables.tenants.c.name).limit(1)):
                 raise InputError("empty", f"{store.config} holds no tenants, so there is nothing to back up")
             for table in tables.metadata.sorted_tables:
-                if table is not tables.templates:  # They are rebuilt when needed.
+                if table not in (tables.templates, tables.tokens):  # Those are rebuilt, and these last minutes.
                     insert_rows(target, table, rows_of(source, table))
         backup.engine.dispose()
         draft.rename(path)
@@ -37,10 +39,14 @@ def back_up(store: Store, path: Path) -> None:
 
 
 def rotate_key(store: Store, *, drop_old: bool = False) -> int:
-    """Wraps every signer's key under a new master key. The old ones stay for earlier backups, unless dropped."""
+    """Wraps every signer's key under a new master key. The old ones stay for earlier backups, unless dropped.
+
+    Receipts get a new key too, and earlier ones can always be checked.
+    """
     signers, count = tables.signers, 0
     with store.database.writing(alone=True):
         store.keyring.add_key()
+        store.receipt_keys.add_key()
     while True:
         # Alone, so that no enrolment under an old key is still uncommitted, and so unseen.
         with store.database.writing(alone=True) as connection:

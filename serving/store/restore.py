@@ -15,6 +15,9 @@ from typing import Any
 from sqlalchemy import Connection, Table, func, select
 
 from mmsign.formats.errors import InputError, Unavailable
+from mmsign.serving.service.retention import expire
+from mmsign.serving.service.tenants import set_origins
+from mmsign.serving.service.tokens import origins_of
 from mmsign.serving.store import tables
 from mmsign.serving.store.backup import insert_rows, record_for_all, rows_of
 from mmsign.serving.store.database import Database
@@ -43,6 +46,7 @@ def restore(store: Store, path: Path, *, replace: bool = False) -> list[str]:
                 raise InputError("exists", message)
             notes = _restore(store, source, live)
         backup.engine.dispose()
+    expire(store)
     store.database.scrub()
     return notes
 
@@ -60,6 +64,8 @@ def _restore(store: Store, backup: Connection, live: Connection) -> list[str]:
     )
     notes += _restore_keys(backup, live, gone)
     notes += _restore_signers(store, backup, live, gone)
+    _merge_verdicts(backup, live)
+    _merge_exports(backup, live)
     _merge_audit(backup, live)
     record_for_all(live, "restore")
     return notes
@@ -72,7 +78,9 @@ def _merge_tenants(backup: Connection, live: Connection) -> Iterator[str]:
     for old in rows_of(backup, tenants):
         if not (now := held.get(name := old["name"])):
             live.execute(tenants.insert(), old)
+            set_origins(live, name, origins_of(backup, name))
             continue
+        _restore_unset(backup, live, old)
         stricter = {
             "threshold_shift": max(old["threshold_shift"], now["threshold_shift"]),
             "follow_drift": old["follow_drift"] and now["follow_drift"],
@@ -91,6 +99,21 @@ def _merge_tenants(backup: Connection, live: Connection) -> Iterator[str]:
                 yield f"{name}: the {sensor} model that is served now stays; the backup had another"
 
 
+def _restore_unset(backup: Connection, live: Connection, old: Row) -> None:
+    """These settings have no stricter side: fewer days destroy evidence, and more keep what was promised gone.
+
+    So each stays as it is, unless the live store was never told it, as when the tenant was made again after a loss.
+    """
+    audit, tenants, name = tables.audit, tables.tenants, old["name"]
+    changed = set(
+        live.scalars(select(audit.c.subject).where(audit.c.tenant == name, audit.c.action == "change setting"))
+    )
+    for setting in {"keep_days", "review_band"} - changed:
+        live.execute(tenants.update().where(tenants.c.name == name).values({setting: old[setting]}))
+    if "origins" not in changed:
+        set_origins(live, name, origins_of(backup, name))
+
+
 def _publication(publication: str) -> Any:
     return select(tables.publications.c.id).where(tables.publications.c.id == publication)
 
@@ -99,9 +122,12 @@ def _restore_keys(backup: Connection, live: Connection, gone: set[str]) -> Itera
     held = {row["id"]: row["revoked"] for row in rows_of(live, tables.keys)}
     revoked = gone | {key for key, is_revoked in held.items() if is_revoked}
     restored = [row | {"revoked": row["revoked"] or row["id"] in revoked} for row in rows_of(backup, tables.keys)]
+    newer = held.keys() - {row["id"] for row in restored}
+    # They stay as revoked ones, since verdicts and the trail name their stations.
+    restored += [row | {"revoked": True} for row in rows_of(live, tables.keys) if row["id"] in newer]
     live.execute(tables.keys.delete())
     insert_rows(live, tables.keys, iter(restored))
-    if newer := held.keys() - {row["id"] for row in restored}:
+    if newer:
         yield f"{len(newer):,} keys were newer than the backup, and no longer work"
 
 
@@ -137,7 +163,7 @@ def _restore_signers(store: Store, backup: Connection, live: Connection, gone: s
     if lost := had - set(live.scalars(select(references.c.id))):
         yield f"{len(lost):,} references were newer than the backup, and are gone"
     if dropped := held - restored:
-        yield f"{len(dropped):,} signers were newer than the backup, and are gone with the memory of their signatures"
+        yield f"{len(dropped):,} signers were newer than the backup, and are gone with their verdicts and history"
     if returned := restored - held:
         yield f"{len(returned):,} signers return as they were then; a copy of a later signature of theirs could pass"
     if delayed := live.scalar(select(func.count()).where(signers.c.delayed_until > time.time())):
@@ -152,6 +178,20 @@ def _make_readable(store: Store, live: Connection, old: Row) -> None:
     except Unavailable:
         record.update(master_key=old["master_key"], wrapped_key=old["wrapped_key"])
         SignerRecord(store, live, old["tenant"], old["name"]).forget_unreadable_history()
+
+
+def _merge_verdicts(backup: Connection, live: Connection) -> None:
+    """A verdict is evidence, so the live store's stay as they are, labels and all. Lost ones come back."""
+    verdicts, questioned = tables.verdicts, tables.questioned
+    signers, held = (set(live.scalars(select(table.c.id))) for table in (tables.signers, verdicts))
+    lost = {one for one, signer in backup.execute(select(*verdicts.c["id", "signer"])) if signer in signers} - held
+    for table, verdict in ((verdicts, "id"), (questioned, "verdict")):
+        insert_rows(live, table, (row for row in rows_of(backup, table) if row[verdict] in lost))
+
+
+def _merge_exports(backup: Connection, live: Connection) -> None:
+    held = list(rows_of(live, tables.exports))
+    insert_rows(live, tables.exports, (row for row in rows_of(backup, tables.exports) if row not in held))
 
 
 def _merge_audit(backup: Connection, live: Connection) -> None:

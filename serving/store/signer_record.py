@@ -8,23 +8,25 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import ColumnElement, Connection, bindparam, select
 
 from mmsign.formats.errors import InputError, Unavailable
+from mmsign.formats.recording import sensor_of
 from mmsign.formats.signature import Sensor, Signature, parse_signature, signature_bytes
 from mmsign.operators.matching.fingerprint import Mark
 from mmsign.serving import schemas
 from mmsign.serving.store.keyring import Cipher
-from mmsign.serving.store.store import Store, checked_name
-from mmsign.serving.store.tables import answers, history, references, signers, templates, tenants
+from mmsign.serving.store.store import Store, checked_name, folded
+from mmsign.serving.store.tables import answers, history, questioned, references, signers, templates, tenants
 
 REMEMBERED = {"accepted": 200, "rejected": 50}
 """Apart, so that a run of failures cannot push an accepted signature out and let it be replayed."""
-ANSWERS_KEPT_S = 3600
+ANSWERS_KEPT_S, DAY_S = 3600, 86400.0
+MOST_SIMILAR = 10
 
 # These run for every verdict, so they are built once.
 _FIND = (
-    select(signers, *tenants.c["follow_drift", "threshold_shift", "pen_model", "radar_model"])
+    select(signers, *(column for column in tenants.c if column.name != "name"))
     .join(tenants)
     .where(signers.c.tenant == bindparam("tenant"), signers.c.name == bindparam("name"))
 )
@@ -59,17 +61,20 @@ class SignerRecord:
         store.ensure_tenant(connection, tenant)
         row = {"id": uuid.uuid4().hex, "tenant": tenant, "name": checked_name(name, "signer"), "created": time.time()}
         wrapped = _wrapped(store, secrets.token_bytes(32), row["id"], tenant, row["name"])
-        store.insert_if_absent(connection, signers, **row, **wrapped, revision="", failures=0, delayed_until=0)
+        fresh = {"folded_name": folded(name), "revision": "", "failures": 0, "delayed_until": 0}
+        store.insert_if_absent(connection, signers, **row, **wrapped, **fresh)
         return SignerRecord(store, connection, tenant, name, lock=True)
 
     def describe(self) -> schemas.Signer:
         row = self.row
+        alike = signers.c.folded_name == row.folded_name, signers.c.tenant == row.tenant, signers.c.id != row.id
         return schemas.Signer(
             id=row.name,
             created=row.created,
             references=[schemas.Reference(**one._asdict()) for one in self.references()],
             failures=row.failures,
             delayed_until=row.delayed_until if row.delayed_until > time.time() else None,
+            similar=sorted(self._connection.scalars(select(signers.c.name).where(*alike).limit(MOST_SIMILAR))),
         )
 
     def references(self, sensor: Sensor | None = None) -> list[Any]:
@@ -82,35 +87,47 @@ class SignerRecord:
 
     def signatures(self, chosen: Sequence[Any]) -> dict[str, Signature]:
         """By id, of those that are still there."""
-        query = select(*references.c["id", "sealed"]).where(references.c.id.in_([one.id for one in chosen]))
-        sealed, cipher = {row.id: row.sealed for row in self._connection.execute(query)}, self._cipher
-        return {
-            one.id: parse_signature(cipher.decrypt(f"{one.id}/{one.label}", sealed[one.id]))
-            for one in chosen
-            if one.id in sealed
-        }
+        return {one: parse_signature(data) for one, data in self.reference_bytes([one.id for one in chosen]).items()}
 
-    def add_reference(self, signature: Signature, sensor: Sensor, label: str, origin: str) -> str:
-        row = {"id": uuid.uuid4().hex, "signer": self.row.id, "sensor": sensor, "label": label, "origin": origin}
-        sealed = self._cipher.encrypt(f"{row['id']}/{label}", signature_bytes(signature))
-        self._connection.execute(references.insert(), row | {"created": time.time(), "sealed": sealed})
+    def reference_bytes(self, ids: Sequence[str]) -> dict[str, bytes]:
+        own = select(references).where(references.c.id.in_(ids), references.c.signer == self.row.id)
+        rows = self._connection.execute(own).all()
+        return {row.id: self._cipher.decrypt(f"{row.id}/{row.label}", row.sealed) for row in rows}
+
+    def add_references(self, signatures: Sequence[tuple[Signature, str]], origin: str) -> list[str]:
+        """Each comes with its label. Gives their ids."""
+        rows: list[dict[str, Any]] = []
+        for signature, label in signatures:
+            row = {"id": uuid.uuid4().hex, "signer": self.row.id, "label": label, "origin": origin}
+            sealed = self._cipher.encrypt(f"{row['id']}/{label}", signature_bytes(signature))
+            rows.append(row | {"sensor": sensor_of(signature), "created": time.time(), "sealed": sealed})
+        self._connection.execute(references.insert(), rows)
         self._revise()
-        return str(row["id"])
+        return [row["id"] for row in rows]
 
     def remove_reference(self, reference: str) -> None:
-        own = references.delete().where(
-            references.c.id == checked_name(reference, "reference"), references.c.signer == self.row.id
+        self._connection.execute(
+            references.delete().where(references.c.id == reference, references.c.signer == self.row.id)
         )
-        if not self._connection.execute(own).rowcount:
-            raise InputError("not_found", f"{self.row.name} has no reference {reference}")
         # It may be enrolled again, but a copy of it must still not pass for a new signature.
-        self._connection.execute(history.update().where(history.c.id == reference).values(kind="accepted"))
+        self.remember_as([reference], "accepted")
         self._store.keyring.note_deletion(reference)
         self._revise()
 
     def delete(self) -> None:
         self._store.keyring.note_deletion(self.row.id)
         self._connection.execute(signers.delete().where(signers.c.id == self.row.id))
+
+    def keep_questioned(self, verdict: str, sensor: Sensor, data: bytes, *, under_review: bool) -> None:
+        row = {"verdict": verdict, "sensor": sensor, "tenant": self.row.tenant, "created": time.time()}
+        sealed = self._cipher.encrypt(f"questioned/{verdict}/{sensor}", data)
+        self._connection.execute(questioned.insert(), row | {"under_review": under_review, "sealed": sealed})
+
+    def questioned_bytes(self, verdict: str) -> dict[str, bytes]:
+        """By sensor. One that is past its time is gone, even before it is swept away."""
+        own = select(questioned).where(questioned.c.verdict == verdict, is_kept(self.row.keep_days))
+        rows = self._connection.execute(own.order_by(questioned.c.sensor)).all()
+        return {row.sensor: self._cipher.decrypt(f"questioned/{verdict}/{row.sensor}", row.sealed) for row in rows}
 
     def update(self, **values: object) -> None:
         self._connection.execute(_UPDATE, values | {"signer": self.row.id})
@@ -150,6 +167,9 @@ class SignerRecord:
             for old in [entry[0] for entry in earlier if entry[1] == kind][: 1 - REMEMBERED[kind]]:
                 self._connection.execute(_FORGET, {"old": old})
 
+    def remember_as(self, ids: Sequence[str], kind: str) -> None:
+        self._connection.execute(history.update().where(history.c.id.in_(ids)).values(kind=kind))
+
     def replace_mark(self, one: str, mark: Mark) -> None:
         sealed = self._cipher.encrypt(one, mark.tobytes())
         self._connection.execute(history.update().where(history.c.id == one).values(sealed=sealed))
@@ -184,6 +204,15 @@ class SignerRecord:
     @cached_property
     def _cipher(self) -> Cipher:
         return Cipher(self._key(), self.row.id, self.row.tenant, self.row.name)
+
+
+def is_kept(keep_days: Any) -> ColumnElement[bool]:
+    """Of a row of `questioned`."""
+    return questioned.c.under_review | (questioned.c.created > oldest_kept(keep_days))
+
+
+def oldest_kept(keep_days: Any) -> Any:
+    return time.time() - keep_days * DAY_S
 
 
 def _wrapped(store: Store, key: bytes, *owner: Any) -> dict[str, object]:

@@ -2,6 +2,7 @@
 
 import os
 import time
+import unicodedata
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -15,9 +16,11 @@ from mmsign.formats.stores.dataset import DEFAULT_TENANT, normal_name
 from mmsign.serving.store import tables
 from mmsign.serving.store.database import Database
 from mmsign.serving.store.keyring import Keyring
+from mmsign.serving.store.receipt_keys import ReceiptKeys
 
 LONGEST_NAME = 128
 NEW_TENANT_LOCK = 0x6D6D7374
+NEW_TENANT = {"follow_drift": False, "threshold_shift": 0, "keep_days": 0, "review_band": 0}
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,11 @@ class Store:
                 # A new keyring beside old signers would only hide that theirs is missing.
                 if not self.keyring.exists() and not connection.scalar(select(tables.signers.c.id).limit(1)):
                     self.keyring.create()
+        self.receipt_keys = ReceiptKeys(config.home / "keys")
+        if self.keyring.exists() and not self.receipt_keys.exists():
+            with self.database.writing(alone=True):
+                if not self.receipt_keys.exists():
+                    self.receipt_keys.add_key()
 
     def insert_if_absent(self, connection: Connection, table: Any, **values: Any) -> None:
         dialect = import_module(f"sqlalchemy.dialects.{connection.dialect.name}")
@@ -81,11 +89,17 @@ class Store:
         for name in (DEFAULT_TENANT, *connection.scalars(select(tables.tenants.c.name))):
             if name != tenant != DEFAULT_TENANT and name.casefold() == tenant.casefold():
                 raise InputError("similar_tenant", f"{tenant} differs from the tenant {name} only in case; use {name}")
-        self.insert_if_absent(connection, tables.tenants, name=tenant, follow_drift=False, threshold_shift=0)
+        self.insert_if_absent(connection, tables.tenants, name=tenant, **NEW_TENANT)
 
 
 def sqlite_url(path: Path) -> str:
     return URL.create("sqlite", database=str(path)).render_as_string()
+
+
+def lock_tenant(connection: Connection, tenant: str) -> None:
+    """Until the transaction ends. It holds up other changes of the tenant's settings and keys, but no verdict."""
+    names = tables.tenants.c.name
+    connection.execute(select(names).where(names == tenant).with_for_update(key_share=True))
 
 
 def record(connection: Connection, tenant: str, actor: str, action: str, **details: object) -> None:
@@ -93,6 +107,16 @@ def record(connection: Connection, tenant: str, actor: str, action: str, **detai
     connection.execute(
         tables.audit.insert(), {"tenant": tenant, "time": time.time(), "actor": actor, "action": action} | details
     )
+
+
+def printable(message: str) -> str:
+    """A message may quote a file's name, and that may hold characters that no database takes."""
+    return message if message.isprintable() else ascii(message)
+
+
+def folded(name: str) -> str:
+    """The same for names that differ only in case or spacing. It is stored, so a change needs a migration."""
+    return "".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def checked_name(name: str, kind: str) -> str:

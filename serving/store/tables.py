@@ -1,6 +1,7 @@
 """The store's tables. Times are seconds since 1970. Every `sealed` column is encrypted under its signer's key."""
 
 from sqlalchemy import (
+    JSON,
     BigInteger,
     Boolean,
     Column,
@@ -12,15 +13,22 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    text,
 )
 
-SCHEMA_REVISION = "0001"
+SCHEMA_REVISION = "0002"
 metadata = MetaData()
 Serial = BigInteger().with_variant(Integer, "sqlite")
+Words = JSON(none_as_null=True)
+"""A list of text."""
 
 
 def _required(name: str, kind: type, **options: bool) -> Column:
     return Column(name, kind, nullable=False, **options)  # type: ignore[arg-type]
+
+
+def _index_where(name: str, condition: str, *columns: str) -> Index:
+    return Index(name, *columns, sqlite_where=text(condition), postgresql_where=text(condition))
 
 
 def _tenant() -> Column:
@@ -41,6 +49,20 @@ tenants = Table(
     _required("threshold_shift", Double),
     Column("pen_model", Text),
     Column("radar_model", Text),
+    _required("keep_days", Integer),
+    _required("review_band", Double),
+)
+origins = Table(
+    "origins",
+    metadata,
+    Column("origin", Text, primary_key=True),
+    Column("tenant", Text, ForeignKey("tenants.name"), primary_key=True),
+)
+exports = Table(
+    "exports",
+    metadata,
+    Column("tenant", Text, ForeignKey("tenants.name"), primary_key=True),
+    Column("archive", Text, primary_key=True),
 )
 publications = Table(
     "publications",
@@ -51,6 +73,9 @@ publications = Table(
     _required("version", Text),
     Column("previous", Text),
     _required("model", LargeBinary),
+    Column("published", Double),
+    Column("actor", Text),
+    Column("withdrawn", Double),
 )
 keys = Table(
     "api_keys",
@@ -62,6 +87,7 @@ keys = Table(
     _required("role", Text),
     _required("created", Double),
     _required("revoked", Boolean),
+    Column("expires", Double),
 )
 signers = Table(
     "signers",
@@ -75,7 +101,9 @@ signers = Table(
     _required("failures", Integer),
     _required("delayed_until", Double),
     _required("created", Double),
+    _required("folded_name", Text),
     Index("signers_by_name", "tenant", "name", unique=True),
+    Index("signers_by_folded_name", "folded_name", "tenant"),
 )
 references = Table(
     "signatures",
@@ -115,6 +143,61 @@ answers = Table(
     _required("created", Double),
     _required("answer", Text),
 )
+verdicts = Table(
+    "verdicts",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _tenant(),
+    Column("signer", Text, ForeignKey("signers.id", ondelete="CASCADE"), nullable=False),
+    _required("time", Double),
+    _required("actor", Text),
+    _required("reason", Text),
+    _required("message", Text),
+    Column("transaction", Text),
+    Column("document_sha256", Text),
+    Column("stricter_by", Double),
+    Column("model_version", Text),
+    Column("calibration", Text),
+    Column("score", Double),
+    Column("threshold", Double),
+    Column("sensors", Words),
+    Column("references", Words),
+    Column("drift_references", Words),
+    Column("signature_sha256", Words),
+    Column("receipt", Text),
+    Column("review", Text),
+    Column("review_receipt", Text),
+    Column("label", Text),
+    Column("labelled", Double),
+    Column("labelled_by", Text),
+    Column("note", Text),
+    Index("verdicts_by_signer", "signer", "time"),
+    # It holds all that the rates need, so that they read no rows.
+    Index("verdicts_by_time", "tenant", "time", "reason", "actor", "model_version", "review"),
+    _index_where("verdicts_by_transaction", '"transaction" IS NOT NULL', "tenant", "transaction", "time"),
+    _index_where("verdicts_by_review", "review IS NOT NULL", "tenant", "review", "time"),
+)
+questioned = Table(
+    "questioned",
+    metadata,
+    Column("verdict", Text, ForeignKey("verdicts.id", ondelete="CASCADE"), primary_key=True),
+    Column("sensor", Text, primary_key=True),
+    _tenant(),
+    _required("created", Double),
+    _required("under_review", Boolean),
+    _required("sealed", LargeBinary),
+    Index("questioned_by_age", "tenant", "under_review", "created"),
+)
+tokens = Table(
+    "tokens",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    _signer(),
+    Column("issuer", Text, ForeignKey("api_keys.id", ondelete="CASCADE"), nullable=False),
+    _required("terms", Text),
+    _required("expires", Double, index=True),
+    _required("used", Boolean),
+)
 audit = Table(
     "audit",
     metadata,
@@ -131,4 +214,7 @@ audit = Table(
     Column("model_version", Text),
     Index("audit_by_tenant", "tenant", "id"),
     Index("audit_by_actor", "actor", "time"),
+    Index("audit_by_signer", "tenant", "signer", "id"),
+    Index("audit_by_action", "tenant", "action", "id"),
+    Index("audit_by_time", "tenant", "time"),
 )

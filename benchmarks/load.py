@@ -20,7 +20,8 @@ from mmsign.models.model import installed_model
 from mmsign.serving.client import Client
 from mmsign.serving.service import access
 from mmsign.serving.service.attempts import Attempt
-from mmsign.serving.service.templates import template_bytes, template_stamp
+from mmsign.serving.service.enrolment import add_enrolled
+from mmsign.serving.service.templates import SignerTemplate, template_bytes, template_stamp
 from mmsign.serving.store import tables
 from mmsign.serving.store.signer_record import SignerRecord
 
@@ -30,19 +31,15 @@ STATIONS, TENANTS, EVERY_S, ROUND_S = 200, 20, 10, 30
 def fill(store, numbers, references):
     """Every signer gets the same five references, each under their own key."""
     model = installed_model("pen")
-    data = template_bytes(model.enrol([model.prepare(one.features) for one in references]))
+    data = template_bytes(SignerTemplate(model.enrol([model.prepare(one.features) for one in references]), []))
     with store.database.writing() as connection:
         for number in numbers:
             signer_record = SignerRecord.opened_or_created(
                 store, connection, *(place := (f"t{number % TENANTS}", f"s{number}"))
             )
-            for one in references:
-                signer_record.remember(
-                    signer_record.add_reference(one.signature, "pen", "genuine", "enrolled"),
-                    "pen",
-                    "reference",
-                    one.fingerprint.mark,
-                )
+            add_enrolled(
+                connection, signer_record, access.local_caller(place[0]), [(one, "genuine") for one in references]
+            )
             signer_record.keep_template(
                 "pen", template_stamp(SignerRecord(store, connection, *place).row, "pen", model), data
             )

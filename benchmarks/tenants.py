@@ -12,7 +12,7 @@ from benchmarks.timing import heading, ms, row
 from mmsign.models.model import installed_model
 from mmsign.serving.client import Client
 from mmsign.serving.service import access
-from mmsign.serving.service.tenants import publish
+from mmsign.serving.service.publications import publish
 
 TENANTS, ROUNDS = 500, 4
 

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import threading
 from typing import Any
 
 import ray
@@ -14,6 +15,7 @@ from mmsign.pipelines.runtime.ray_internals import keep_replica_on_loopback
 from mmsign.serving.http.app import build_api
 from mmsign.serving.http.proxy_limits import MOST_KEYLESS, MOST_REQUESTS, MOST_STREAMS
 from mmsign.serving.server import SQLITE_ON_CLUSTER
+from mmsign.serving.service.retention import keep_expiring
 from mmsign.serving.service.service import VerificationService
 from mmsign.serving.service.warm_up import warm_up
 from mmsign.serving.store.store import StoreConfig
@@ -30,6 +32,7 @@ class Replica:
         elif StoreConfig.from_environment().is_sqlite and sum(node["Alive"] for node in ray.nodes()) > 1:
             raise InputError("needs_postgres", SQLITE_ON_CLUSTER)
         self._service = VerificationService()
+        threading.Thread(target=keep_expiring, args=[self._service.store], daemon=True).start()
         warm_up()
         gc.freeze()
 

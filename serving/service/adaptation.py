@@ -19,9 +19,9 @@ from mmsign.pipelines.runtime.scratch import scratch_folder
 from mmsign.pipelines.runtime.sealing import sealed_runner
 from mmsign.pipelines.shard_files import ShardFiles
 from mmsign.pipelines.train import Run, take_steps
+from mmsign.serving.parameters import LONGEST_PAGE, QueuePage
 from mmsign.serving.schemas import Caller
-from mmsign.serving.service import signers, tenants
-from mmsign.serving.store.signer_record import SignerRecord
+from mmsign.serving.service import publications, samples
 from mmsign.serving.store.store import Store
 
 
@@ -42,7 +42,7 @@ def adapt_tenant(
 
     The encrypted shards and checkpoints lie under `storage`, or in the store's home, which a cluster's nodes share.
     """
-    served = tenants.served_model(store, caller.tenant, sensor) or installed_model(sensor)
+    served = publications.served_model(store, caller.tenant, sensor) or installed_model(sensor)
     enrolled = EnrolledSigners(store, caller.tenant, served)
     plan = adaptation_plan(enrolled.labels, served, steps)
     if not plan.training.total_steps:
@@ -61,31 +61,34 @@ def adapt_tenant(
         stack.callback(run.remove_folder)
         result = adapted(plan, *take_steps(plan, write_shards, run, progress), enrolled.read, sealed_runner(progress))
     if publish and not result.objections:
-        tenants.publish(store, caller, result.model, in_place_of=served)
+        publications.publish(store, caller, result.model, in_place_of=served)
     return result
 
 
 class EnrolledSigners:
-    """A tenant's signatures, decrypted a signer at a time. One who is deleted meanwhile is passed over."""
+    """A tenant's samples, decrypted a signer at a time. One who is deleted meanwhile is passed over."""
 
     def __init__(self, store: Store, tenant: str, model: Model) -> None:
         self._store, self._tenant, self._model = store, tenant, model
         self.labels: list[Labels] = []
-        for signer in signers.list_signers(store, tenant):
-            with _unless_gone(), store.database.reading() as connection:
-                references = SignerRecord(store, connection, tenant, signer.id).references(model.sensor)
-                self.labels += [
-                    Labels(one.id, signer.id, one.label, tenant=tenant)
-                    for one in references
-                    if one.origin == "enrolled"
-                ]
+        page = QueuePage(limit=LONGEST_PAGE)
+        while found := samples.list_samples(store, tenant, page):
+            self.labels += [
+                samples.labels_of(tenant, signer.id, one)
+                for signer in found
+                for one in signer.samples
+                if one.sensor == model.sensor and one.size
+            ]
+            page.after = found[-1].id
         self._names = {one.claimed: one.signer for one in self.labels}
 
     def rows(self, claimed: Iterable[str]) -> Iterator[tuple[Labels, Features]]:
         model = self._model
         for name in claimed:
             with _unless_gone():
-                yield from signers.enrolled(self._store, self._tenant, self._names[name], model.sensor, model.recipe)
+                yield from samples.sample_features(
+                    self._store, self._tenant, self._names[name], model.sensor, model.recipe
+                )
 
     def read(self, claimed: list[str]) -> list[Signer]:
         return group_by_signer(self.rows(claimed))

@@ -13,6 +13,7 @@ from mmsign.models.policy import COMPARED_WITH, odd_one_out
 from mmsign.models.template_quality import template_quality
 from mmsign.operators.features import Features
 from mmsign.operators.matching.complexity import require_protectable
+from mmsign.operators.matching.fingerprint import Mark
 from mmsign.serving.schemas import Caller, Quality, Signer
 from mmsign.serving.service.attempts import Attempt, retry_marks
 from mmsign.serving.service.replay_history import replay_history
@@ -78,14 +79,21 @@ def enrol(
 def _add(
     connection: Connection, signer_record: SignerRecord, caller: Caller, offered: Sequence[tuple[Attempt, str]]
 ) -> None:
-    name = signer_record.row.name
     for sensor in sorted({attempt.features.sensor for attempt, _ in offered}):
         own = [(attempt, label) for attempt, label in offered if attempt.features.sensor == sensor]
         _refuse_copies(signer_record, sensor, [attempt for attempt, _ in own])
-        for attempt, label in own:
-            reference = signer_record.add_reference(attempt.signature, sensor, label, "enrolled")
-            signer_record.remember(reference, sensor, "reference", attempt.fingerprint.mark)
-            record(connection, caller.tenant, caller.id, "enrol", signer=name, subject=reference, outcome=label)
+        add_enrolled(connection, signer_record, caller, own)
+
+
+def add_enrolled(
+    connection: Connection, signer_record: SignerRecord, caller: Caller, checked: Sequence[tuple[Attempt, str]]
+) -> None:
+    """Stores references that have passed every check."""
+    name = signer_record.row.name
+    ids = signer_record.add_references([(attempt.signature, label) for attempt, label in checked], "enrolled")
+    for reference, (attempt, label) in zip(ids, checked):
+        signer_record.remember(reference, attempt.features.sensor, "reference", attempt.fingerprint.mark)
+        record(connection, caller.tenant, caller.id, "enrol", signer=name, subject=reference, outcome=label)
 
 
 def _qualities(templates: Templates, signer: Any, described: Signer) -> Iterator[Quality]:
@@ -127,8 +135,11 @@ def _refuse_copies(signer_record: SignerRecord, sensor: Sensor, attempts: Sequen
             "too_many_references", f"a signer has {MOST_REFERENCES} {sensor} references at most; remove some"
         )
     for attempt in attempts:
-        if (original := attempt.fingerprint.copied_from([mark for _, mark in known])) is not None:
-            raise InputError(
-                "duplicate", f"{attempt.name} is a duplicate of {known[original][0]}; sign afresh for each"
-            )
+        require_no_copy(attempt, known)
         known.append((attempt.name, attempt.fingerprint.mark))
+
+
+def require_no_copy(attempt: Attempt, known: Sequence[tuple[str, Mark]]) -> None:
+    """`known` has each other reference's name and mark."""
+    if (original := attempt.fingerprint.copied_from([mark for _, mark in known])) is not None:
+        raise InputError("duplicate", f"{attempt.name} is a duplicate of {known[original][0]}; sign afresh for each")

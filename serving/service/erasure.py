@@ -4,6 +4,9 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
+from urllib.parse import urlsplit
+
+from sqlalchemy import select
 
 from mmsign.formats.errors import InputError, MmsignError
 from mmsign.formats.stores.archive import Archive
@@ -13,6 +16,7 @@ from mmsign.serving.service.access import local_caller
 from mmsign.serving.service.signers import delete_signer, describe_signer, namesakes
 from mmsign.serving.station.spool import erase_from_spool, require_spool
 from mmsign.serving.store.store import Store
+from mmsign.serving.store.tables import exports
 
 Doomed = Callable[[Labels], bool]
 STORE = "the store"
@@ -45,9 +49,11 @@ def erase_signer(
     """
     for spool in spools:
         require_spool(spool)
+    named = [*map(Archive, archives)]
+    exported = [one for one in _exports(tenant) if all(one.folder.root != other.folder.root for other in named)]
     places: list[tuple[str, Callable[[Doomed], int | None]]] = [(STORE, partial(_from_store, tenant, signer))]
     places += [(str(spool), partial(erase_from_spool, spool)) for spool in spools]
-    places += [(one.folder.root, one.erase) for one in (*map(Archive, archives), *map(FeatureStore, feature_stores))]
+    places += [(one.folder.root, one.erase) for one in (*named, *exported, *map(FeatureStore, feature_stores))]
     faults: list[MmsignError] = []
     was_found = False
     for place, erase in places:
@@ -69,6 +75,33 @@ def erase_signer(
         raise type(faults[0])(faults[0].code, "; ".join(map(str, faults)))
     if not was_found:
         raise InputError("unknown_signer", f"tenant {tenant} has no signer {signer} in any of these places")
+
+
+def note_export(store: Store, tenant: str, location: str) -> None:
+    """So that an erasure reaches this archive without being told. A URL is noted without its credentials."""
+    parts = urlsplit(location)
+    archive = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl() if "://" in location else location
+    with store.database.writing() as connection:
+        store.require_tenant(connection, tenant)
+        store.insert_if_absent(connection, exports, tenant=tenant, archive=archive)
+
+
+def _exports(tenant: str) -> Iterator[Archive]:
+    try:
+        store = Store(create=False)
+    except InputError as error:
+        if error.code != "no_store":
+            raise
+        return
+    with store.database.reading() as connection:
+        locations = connection.scalars(select(exports.c.archive).where(exports.c.tenant == normal_name(tenant))).all()
+    for location in locations:
+        try:
+            yield Archive(location)
+        except MmsignError as error:
+            log.warning(
+                "an export was made to %s, which is left as it is (%s); name it with --archive", location, error
+            )
 
 
 def _from_store(tenant: str, signer: str, doomed: Doomed) -> int | None:

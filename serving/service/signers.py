@@ -1,31 +1,55 @@
 """Lists, describes and deletes a tenant's signers."""
 
+import time
 from collections.abc import Iterator
 
-from sqlalchemy import func, select
+from sqlalchemy import ColumnElement, case, func, select
 
+from mmsign.formats.errors import InputError
 from mmsign.formats.signature import Sensor
-from mmsign.formats.stores.dataset import Labels, normal_name
 from mmsign.operators.features import Features, Recipe
+from mmsign.serving.parameters import SignerPage
 from mmsign.serving.schemas import Caller, Signer, SignerRow
+from mmsign.serving.service.failures import clear_failures
 from mmsign.serving.service.kept_signatures import usable_features
-from mmsign.serving.store.signer_record import SignerRecord
-from mmsign.serving.store.store import Store, checked_name, record
-from mmsign.serving.store.tables import references, signers
+from mmsign.serving.store.signer_record import DAY_S, SignerRecord
+from mmsign.serving.store.store import Store, folded, record
+from mmsign.serving.store.tables import references, signers, verdicts
+
+RECENT_S, OFTEN_COUNT, OFTEN_SHARE = 30 * DAY_S, 3, 1 / 3
+"""A signer fails often if so many of their recent verdicts, and such a share of them, were no accepts."""
 
 
-def list_signers(store: Store, tenant: str, after: str = "", limit: int | None = None) -> list[SignerRow]:
+def list_signers(store: Store, tenant: str, page: SignerPage | None = None) -> list[SignerRow]:
+    """In the order of their names. Without a page, all of them."""
     count = select(func.count()).where(references.c.signer == signers.c.id).scalar_subquery().label("references")
-    query = select(signers.c.name.label("id"), signers.c.created, count).where(signers.c.tenant == tenant)
-    query = query.where(signers.c.name > checked_name(after, "signer")) if after else query
+    delay = case((signers.c.delayed_until > time.time(), signers.c.delayed_until)).label("delayed_until")
+    query = select(signers.c.name.label("id"), *signers.c["created", "failures"], count, delay)
+    query = query.where(signers.c.tenant == tenant).order_by(signers.c.name)
+    if page:
+        query = query.where(*_conditions(tenant, page)).limit(page.limit)
     with store.database.reading() as connection:
-        return [SignerRow(**row._asdict()) for row in connection.execute(query.order_by(signers.c.name).limit(limit))]
+        return [SignerRow(**row._asdict()) for row in connection.execute(query)]
+
+
+def _conditions(tenant: str, page: SignerPage) -> Iterator[ColumnElement[bool]]:
+    if page.after:
+        yield signers.c.name > page.after
+    if page.search:
+        yield signers.c.folded_name.contains(folded(page.search), autoescape=True)
+    if page.only == "delayed":
+        yield signers.c.delayed_until > time.time()
+    if page.only == "failing":
+        is_recent, failed = verdicts.c.time > time.time() - RECENT_S, func.count().filter(verdicts.c.reason != "match")
+        suspects = select(verdicts.c.signer).where(verdicts.c.tenant == tenant, is_recent, verdicts.c.reason != "match")
+        yield signers.c.id.in_(suspects.group_by(verdicts.c.signer).having(func.count() >= OFTEN_COUNT))
+        share = select(failed >= OFTEN_SHARE * func.count()).where(verdicts.c.signer == signers.c.id, is_recent)
+        yield share.scalar_subquery()
 
 
 def namesakes(store: Store, name: str) -> list[tuple[str, str]]:
-    """The tenant and name of everyone whose name is this one, or differs only in case."""
-    name = normal_name(name)
-    query = select(*signers.c["tenant", "name"]).where(func.lower(signers.c.name) == func.lower(name))
+    """The tenant and name of everyone whose name is this one, or differs only in case or spacing."""
+    query = select(*signers.c["tenant", "name"]).where(signers.c.folded_name == folded(name))
     with store.database.reading() as connection:
         return [(row.tenant, row.name) for row in connection.execute(query)]
 
@@ -37,38 +61,41 @@ def describe_signer(store: Store, tenant: str, name: str) -> Signer:
 
 def delete_signer(store: Store, caller: Caller, name: str) -> None:
     with store.database.writing() as connection:
-        SignerRecord(store, connection, caller.tenant, name, lock=True).delete()
-        record(connection, caller.tenant, caller.id, "delete signer", signer=name)
+        (signer_record := SignerRecord(store, connection, caller.tenant, name, lock=True)).delete()
+        record(connection, caller.tenant, caller.id, "delete signer", signer=signer_record.row.name)
     store.database.scrub()
 
 
-def remove_reference(store: Store, caller: Caller, name: str, reference: str) -> Signer:
+def remove_reference(store: Store, caller: Caller, name: str, reference: str, *, dry_run: bool = False) -> Signer:
+    """The answer's `removed` lists the reference and all that goes with it. A dry run only says so."""
     with store.database.writing() as connection:
         signer_record = SignerRecord(store, connection, caller.tenant, name, lock=True)
-        held = signer_record.references()
-        signer_record.remove_reference(reference)
-        removed = next(one for one in held if one.id == reference)
+        held = signer_record.describe().references
+        if not (removed := [one for one in held if one.id == reference]):
+            raise InputError("not_found", f"{name} has no reference {reference}")
         # What the template took in later was let in on that reference's word.
-        for one in held if (removed.origin, removed.label) == ("enrolled", "genuine") else ():
-            if (one.origin, one.sensor) == ("drift", removed.sensor):
-                signer_record.remove_reference(one.id)
-        record(connection, caller.tenant, caller.id, "remove reference", signer=name, subject=reference)
+        if (removed[0].origin, removed[0].label) == ("enrolled", "genuine"):
+            removed += [one for one in held if (one.origin, one.sensor) == ("drift", removed[0].sensor)]
+        for one in () if dry_run else removed:
+            signer_record.remove_reference(one.id)
+            record(
+                connection, caller.tenant, caller.id, "remove reference", signer=signer_record.row.name, subject=one.id
+            )
     store.database.scrub()
-    return describe_signer(store, caller.tenant, name)
+    return describe_signer(store, caller.tenant, name).model_copy(update={"removed": removed})
 
 
 def lift_delay(store: Store, caller: Caller, name: str) -> Signer:
     with store.database.writing() as connection:
-        SignerRecord(store, connection, caller.tenant, name, lock=True).update(failures=0, delayed_until=0)
-        record(connection, caller.tenant, caller.id, "lift delay", signer=name)
+        clear_failures(signer_record := SignerRecord(store, connection, caller.tenant, name, lock=True))
+        record(connection, caller.tenant, caller.id, "lift delay", signer=signer_record.row.name)
     return describe_signer(store, caller.tenant, name)
 
 
-def enrolled(store: Store, tenant: str, name: str, sensor: Sensor, recipe: Recipe) -> Iterator[tuple[Labels, Features]]:
-    """A signer's usable enrolled signatures, as a data set's rows."""
+def genuine_references(store: Store, tenant: str, name: str, sensor: Sensor, recipe: Recipe) -> list[Features]:
+    """Those that were enrolled, and are usable."""
     with store.database.reading() as connection:
         signer_record = SignerRecord(store, connection, tenant, name)
-        chosen = [one for one in signer_record.references(sensor) if one.origin == "enrolled"]
+        chosen = [one for one in signer_record.references(sensor) if (one.origin, one.label) == ("enrolled", "genuine")]
         signatures = signer_record.signatures(chosen)
-    for position, (one, features) in enumerate(usable_features(chosen, signatures, recipe)[0]):
-        yield Labels(one.id, name, one.label, tenant=tenant, position=position), features
+    return [features for _, features in usable_features(chosen, signatures, recipe)[0]]

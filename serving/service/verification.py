@@ -1,40 +1,41 @@
 """Reaches a verdict. Scoring takes no lock; the verdict is then settled under the signer's, on every replica alike."""
 
-import math
-import time
-import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from sqlalchemy import Connection
 
-from mmsign.formats.errors import InputError, PoorSignature, Unavailable
+from mmsign.formats.errors import InputError, PoorSignature
 from mmsign.models.model import Decision
 from mmsign.models.policy import DRIFTED_REFERENCES, could_be_one_motion, fused, is_confident, may_update_template
-from mmsign.serving.schemas import Caller, Reason, Verdict
+from mmsign.serving.parameters import Reason, Terms
+from mmsign.serving.schemas import Caller, Verdict
 from mmsign.serving.service.attempts import Attempt, retry_marks
 from mmsign.serving.service.drawing import drawing
+from mmsign.serving.service.evidence import Grounds, signature_id, write_verdict
+from mmsign.serving.service.failures import clear_failures, count_failure, refuse_if_delayed
 from mmsign.serving.service.replay_history import replay_history
 from mmsign.serving.service.templates import Templates
+from mmsign.serving.service.tokens import require_unused, terms_for, use_token
 from mmsign.serving.store.signer_record import SignerRecord
 from mmsign.serving.store.store import Store, record
 
-FAILURES_BEFORE_DELAY = 5
-FIRST_DELAY_S, LONGEST_DELAY_S = 30, 3600
 MESSAGES = {
     "match": "the signature matches the references",
     "no_match": "the signature does not match the references",
     "replay": "this is a copy of a signature that was seen before",
     "sensors_disagree": "the pen and the radar did not record the same motion",
     "sign_again": "the pad records too few points a second to settle this signature; sign again, or use a faster pad",
+    "review": "the signature is not accepted, and is under review by a person",
 }
 
 
 @dataclass(frozen=True)
 class _Scored:
-    decision: Decision
-    model_version: str
+    grounds: Grounds
+    is_within_band: bool
+    """It would have been accepted, were the threshold lower by the tenant's review band."""
     teaching: list[Attempt]
     """Those that the template should take in, if the verdict stands."""
 
@@ -48,19 +49,21 @@ def verify(
     count_unusable: Callable[[], None],
     idempotency_key: str | None = None,
     draw: bool = False,
+    terms: Terms = Terms(),
 ) -> Verdict:
     """`read` gives one signature, or a pen's and a radar's record of the same one."""
-    signer = admitted(store, caller, name, check_delay=not idempotency_key)
+    terms = terms_for(caller, terms)
+    signer = admitted(store, caller, name, may_be_retry=bool(idempotency_key))
     try:
         attempts = read()
-        verdict, signer = _judge(store, templates, caller, signer, attempts, idempotency_key)
+        verdict, signer = _judge(store, templates, caller, signer, attempts, terms, idempotency_key)
     except PoorSignature as error:  # The served model may refuse what could be read.
         count_unusable()
-        verdict = Verdict(id=uuid.uuid4().hex, accepted=False, reason="sign_again", message=str(error))
         with store.database.writing() as connection:
-            _audit(connection, caller, name, verdict)
-        return verdict
-    if caller.role != "admin":
+            signer_record = SignerRecord(store, connection, caller.tenant, name, lock=True)
+            use_token(connection, caller, spend=False)
+            return write_verdict(store, connection, signer_record, caller, terms, "sign_again", str(error))
+    if not caller.sees_scores:
         return verdict.model_copy(update={"score": None, "threshold": None})
     if draw:
         questioned = min((attempt.features for attempt in attempts), key=lambda features: features.sensor)
@@ -69,123 +72,120 @@ def verify(
 
 
 def _judge(
-    store: Store, templates: Templates, caller: Caller, signer: Any, attempts: Sequence[Attempt], key: str | None
+    store: Store,
+    templates: Templates,
+    caller: Caller,
+    signer: Any,
+    attempts: Sequence[Attempt],
+    terms: Terms,
+    key: str | None,
 ) -> tuple[Verdict, Any]:
     """The verdict, and the signer's row that it was reached on."""
     if not attempts or len({attempt.features.sensor for attempt in attempts}) < len(attempts):
         raise InputError("bad_request", "send one signature, or one from the pen and one from the radar")
-    retry = retry_marks(caller.id, key, "verify", attempts)
+    retry = retry_marks(
+        caller.account, key, " ".join(["verify", *map(repr, terms.model_dump(exclude_defaults=True).items())]), attempts
+    )
     while True:
-        scored = _score(templates, signer, attempts)
+        scored = _score(templates, signer, attempts, terms.stricter_by)
         with store.database.writing() as connection:
             signer_record = SignerRecord(store, connection, caller.tenant, signer.name, lock=True)
             if retry and (answer := signer_record.earlier_answer(*retry)):
                 return Verdict.model_validate_json(answer), signer
-            _refuse_if_delayed(signer_record.row)
+            refuse_if_delayed(signer_record.row)
             if _basis(signer_record.row) == _basis(signer):
-                verdict = _settle(connection, signer_record, caller, attempts, scored)
+                verdict = _settle(store, connection, signer_record, caller, terms, scored)
                 if retry:
                     signer_record.keep_answer(*retry, verdict.model_dump_json())
                 return verdict, signer
             signer = signer_record.row
 
 
-def admitted(store: Store, caller: Caller, name: str, *, check_delay: bool = True) -> Any:
+def admitted(store: Store, caller: Caller, name: str, *, may_be_retry: bool = False) -> Any:
     """The signer's row, unless they are unknown or must wait."""
     with store.database.reading() as connection:
         signer = SignerRecord(store, connection, caller.tenant, name).row
-    if check_delay:
-        _refuse_if_delayed(signer)
+    if not may_be_retry:
+        require_unused(caller)
+        refuse_if_delayed(signer)
     return signer
 
 
-def _refuse_if_delayed(signer: Any) -> None:
-    if (seconds := math.ceil(signer.delayed_until - time.time())) > 0:
-        raise Unavailable(
-            "delayed", f"{signer.failures} failures in a row; this signer may try again in {seconds} s", seconds
-        )
-
-
 def _basis(signer: Any) -> tuple:
-    return signer.id, signer.revision, signer.pen_model, signer.radar_model, signer.threshold_shift, signer.follow_drift
+    settings = signer.pen_model, signer.radar_model, signer.threshold_shift, signer.follow_drift, signer.review_band
+    return signer.id, signer.revision, *settings
 
 
-def _score(templates: Templates, signer: Any, attempts: Sequence[Attempt]) -> _Scored:
-    def shifted(decision: Decision) -> Decision:
-        threshold = decision.threshold + signer.threshold_shift
-        return replace(decision, accepted=decision.score >= threshold, threshold=threshold)
+def _shifted(decision: Decision, shift: float) -> Decision:
+    threshold = decision.threshold + shift
+    return replace(decision, accepted=decision.score >= threshold, threshold=threshold)
 
-    decisions, versions, teaching = [], [], []
+
+def _score(templates: Templates, signer: Any, attempts: Sequence[Attempt], stricter_by: float) -> _Scored:
+    shift = signer.threshold_shift + stricter_by
+    decisions, versions, references, teaching = [], [], [], []
     for attempt in attempts:
         sensor = attempt.features.sensor
         model = templates.model(signer, sensor)
         prepared = model.prepare(attempt.features_under(model.recipe))
-        decisions.append(decision := shifted(model.decide(templates.template(signer, sensor, model), prepared)))
+        held = templates.template(signer, sensor, model)
+        decisions.append(decision := _shifted(model.decide(held.template, prepared), shift))
         versions.append(model.version)
+        references += held.references
         if signer.follow_drift and is_confident(decision):
             first = templates.enrolled(signer, sensor, model.recipe).template(model, first_only=True)
-            if may_update_template(decision, shifted(model.decide(first, prepared))):
+            if may_update_template(decision, _shifted(model.decide(first, prepared), shift)):
                 teaching.append(attempt)
-    return _Scored(fused(decisions), "+".join(versions), teaching)
+    is_within_band = (
+        bool(signer.review_band) and fused([_shifted(one, -signer.review_band) for one in decisions]).accepted
+    )
+    return _Scored(Grounds(attempts, fused(decisions), "+".join(versions), references), is_within_band, teaching)
+
+
+def _reason(scored: _Scored, is_copy: bool) -> Reason:
+    decision = scored.grounds.decision
+    if is_copy:
+        return "replay"
+    if not could_be_one_motion([attempt.features for attempt in scored.grounds.attempts]):
+        return "sensors_disagree"
+    if decision.is_too_coarse:
+        return "sign_again"
+    if decision.accepted:
+        return "match"
+    return "review" if scored.is_within_band else "no_match"
 
 
 def _settle(
-    connection: Connection, signer_record: SignerRecord, caller: Caller, attempts: Sequence[Attempt], scored: _Scored
+    store: Store, connection: Connection, signer_record: SignerRecord, caller: Caller, terms: Terms, scored: _Scored
 ) -> Verdict:
-    signer, decision = signer_record.row, scored.decision
+    attempts = scored.grounds.attempts
     histories = [replay_history(signer_record, attempt.features.sensor) for attempt in attempts]
     copies = [
         one.fingerprint.copied_from([mark for *_, mark in seen]) is not None for one, seen in zip(attempts, histories)
     ]
-    reason: Reason = "match" if decision.accepted else "no_match"
-    if any(copies):
-        reason = "replay"
-    elif not could_be_one_motion([attempt.features for attempt in attempts]):
-        reason = "sensors_disagree"
-    elif decision.is_too_coarse:
-        reason = "sign_again"
-    verdict = Verdict(
-        id=uuid.uuid4().hex,
-        accepted=reason == "match",
-        reason=reason,
-        message=MESSAGES[reason],
-        model_version=scored.model_version,
-        calibration=decision.calibration,
-        score=decision.score,
-        threshold=decision.threshold,
+    reason = _reason(scored, any(copies))
+    use_token(connection, caller, spend=reason != "sign_again")
+    drifted = [_follow_drift(signer_record, one) for one in scored.teaching] if reason == "match" else []
+    verdict = write_verdict(
+        store, connection, signer_record, caller, terms, reason, MESSAGES[reason], scored.grounds, drifted
     )
+    for reference in drifted:
+        record(connection, caller.tenant, caller.id, "follow drift", signer=verdict.signer, subject=reference)
     for attempt, seen, is_copy in zip(attempts, histories, copies):
         if not is_copy:
-            kind = "accepted" if verdict.accepted else "rejected"
-            signer_record.remember(uuid.uuid4().hex, attempt.features.sensor, kind, attempt.fingerprint.mark, seen)
-    failures = 0 if verdict.accepted else signer.failures + 1
-    if reason != "sign_again" and failures != signer.failures:
-        delay = min(FIRST_DELAY_S * 2 ** min(failures - FAILURES_BEFORE_DELAY, 10), LONGEST_DELAY_S)
-        signer_record.update(
-            failures=failures, delayed_until=time.time() + delay if failures >= FAILURES_BEFORE_DELAY else 0
-        )
-    _audit(connection, caller, signer.name, verdict)
-    for attempt in scored.teaching if verdict.accepted else ():
-        sensor = attempt.features.sensor
-        reference = signer_record.add_reference(attempt.signature, sensor, "genuine", "drift")
-        record(connection, caller.tenant, caller.id, "follow drift", signer=signer.name, subject=reference)
-        # Twice as many are kept as count, so that undoing an update brings back the one that it displaced.
-        for old in [one for one in signer_record.references(sensor) if one.origin == "drift"][
-            : -2 * DRIFTED_REFERENCES
-        ]:
-            signer_record.remove_reference(old.id)
+            sensor, kind = attempt.features.sensor, "accepted" if verdict.accepted else "rejected"
+            signer_record.remember(signature_id(verdict.id, sensor), sensor, kind, attempt.fingerprint.mark, seen)
+    if verdict.accepted:
+        clear_failures(signer_record)
+    elif reason != "sign_again":  # A review too, until it is approved. Else a near miss would be a free try.
+        count_failure(signer_record)
     return verdict
 
 
-def _audit(connection: Connection, caller: Caller, name: str, verdict: Verdict) -> None:
-    figures = {"score": verdict.score, "threshold": verdict.threshold, "model_version": verdict.model_version}
-    record(
-        connection,
-        caller.tenant,
-        caller.id,
-        "verify",
-        signer=name,
-        subject=verdict.id,
-        outcome=verdict.reason,
-        **figures,
-    )
+def _follow_drift(signer_record: SignerRecord, attempt: Attempt) -> str:
+    (reference,) = signer_record.add_references([(attempt.signature, "genuine")], "drift")
+    drifted = [one for one in signer_record.references(attempt.features.sensor) if one.origin == "drift"]
+    # Twice as many are kept as count, so that undoing an update brings back the one that it displaced.
+    for old in drifted[: -2 * DRIFTED_REFERENCES]:
+        signer_record.remove_reference(old.id)
+    return reference

@@ -3,19 +3,23 @@
 from importlib.resources import files
 from typing import Any
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from sqlalchemy import text
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from mmsign.formats.errors import MmsignError
-from mmsign.serving.http import signer_routes, stream_route, tenant_routes
+from mmsign.formats.errors import InputError, MmsignError
+from mmsign.serving.http import audit_routes, model_routes, signer_routes, stream_route, tenant_routes, verdict_routes
 from mmsign.serving.http.authentication import AuthenticationMiddleware, Authenticator, Service
+from mmsign.serving.http.cors import origin_of, preflight_answer
 from mmsign.serving.http.errors import error_response, response_to
+from mmsign.serving.http.queries import refuse_unknown_parameters
 from mmsign.serving.http.rate_limits import ConcurrencyLimiter
+from mmsign.serving.parameters import first_fault
 from mmsign.serving.schemas import Error
 from mmsign.serving.service.service import VerificationService
+from mmsign.serving.service.tokens import is_listed_origin
 
 CONSOLE = {"/": ("console.html", "text/html"), "/console.js": ("console.js", "text/javascript")}
 PAGE_HEADERS = {
@@ -31,11 +35,14 @@ def build_api(service: VerificationService) -> FastAPI:
     state.service, state.authenticator, state.limiter = service, Authenticator(service), ConcurrencyLimiter()
     app.add_middleware(AuthenticationMiddleware, authenticator=state.authenticator, limiter=state.limiter)
     errors: dict[int | str, dict[str, Any]] = {status: {"model": Error} for status in ("4XX", 422, 503)}
-    for router in (signer_routes.router, tenant_routes.router, stream_route.router):
-        app.include_router(router, responses=errors)
+    for routes in (signer_routes, verdict_routes, tenant_routes, model_routes, audit_routes):
+        app.include_router(routes.router, responses=errors, dependencies=[Depends(refuse_unknown_parameters)])
+    app.include_router(stream_route.router)
     for kind in (MmsignError, RequestValidationError, HTTPException, ClientDisconnect, Exception):
         app.add_exception_handler(kind, _answer_error)
     app.get("/healthz", tags=["service"])(health)
+    app.get("/.well-known/jwks.json", tags=["service"])(receipt_keys)
+    app.options("/v1/signers/{signer}/verify", include_in_schema=False)(_preflight)
     for path in CONSOLE:
         app.get(path, include_in_schema=False)(_console)
     return app
@@ -45,7 +52,19 @@ def health(service: Service) -> dict[str, str]:
     with service.store.database.reading() as connection:
         connection.execute(text("SELECT 1"))
     service.store.keyring.current()
+    service.store.receipt_keys.public_keys()
     return {"status": "ok"}
+
+
+def receipt_keys(service: Service) -> dict[str, list[dict[str, Any]]]:
+    """The public keys that check receipts: every one that has ever signed."""
+    return service.store.receipt_keys.public_keys()
+
+
+def _preflight(request: Request, service: Service) -> Response:
+    if not is_listed_origin(service.store, origin := origin_of(request.scope)):
+        raise InputError("forbidden", "no tenant lists this origin")
+    return preflight_answer(origin)
 
 
 def _console(request: Request) -> Response:
@@ -57,8 +76,7 @@ async def _answer_error(_request: Request, error: Exception) -> Response:
     if isinstance(error, MmsignError):
         return response_to(error)
     if isinstance(error, RequestValidationError):
-        first = error.errors()[0]
-        return error_response("bad_request", f"{'.'.join(map(str, first['loc']))}: {first['msg']}")
+        return error_response("bad_request", first_fault(error.errors()))
     if isinstance(error, HTTPException):
         return error_response(
             "not_found" if error.status_code == 404 else "bad_request", error.detail, error.status_code

@@ -1,6 +1,7 @@
 """Who may call the API."""
 
 import re
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 from fastapi import Depends, Request
@@ -11,14 +12,19 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from mmsign.formats.errors import InputError, MmsignError
+from mmsign.formats.stores.dataset import normal_name
+from mmsign.serving.http.cors import origin_of, readable_across_origins
 from mmsign.serving.http.errors import response_to
-from mmsign.serving.http.proxy_limits import KEY_CHECK_HEADER, bearer_key, is_upload, needs_key
+from mmsign.serving.http.proxy_limits import KEY_CHECK_HEADER, bearer_key, has_token, is_upload, needs_key
 from mmsign.serving.http.rate_limits import ConcurrencyLimiter, RateLimiter
+from mmsign.serving.parameters import Role
 from mmsign.serving.schemas import Caller
-from mmsign.serving.service.access import RevokedKey, authenticate
+from mmsign.serving.service.access import LapsedKey, authenticate
 from mmsign.serving.service.service import VerificationService
+from mmsign.serving.service.tokens import TokenHolder, authenticate_token
 
 SIGNER_PATH = re.compile(r"/v1/signers/([^/]+)(?:/([^/]+))?.*", re.DOTALL)
+SIGNING_ROLES: tuple[Role, ...] = ("station", "enroller", "admin")
 SIGNING_ACTIONS = {"verify": "verify", "stream": "verify", "signatures": "enrol"}
 
 
@@ -34,16 +40,30 @@ class Authenticator:
         self._service, self._rate_limiter = service, RateLimiter()
 
     def caller_of(self, scope: Scope) -> Caller:
-        """Whose the request's key is, unless it is unknown, revoked or over its rate."""
+        """Whose the request's key is, unless it is unknown, has lapsed or is over its rate."""
         refusals = self._service.refusals
         try:
-            caller = authenticate(self._service.store, bearer_key(scope))
-        except RevokedKey as error:
-            refusals.record(error.caller, *attempted(scope), "revoked_key")
+            caller = (authenticate_token if has_token(scope) else authenticate)(self._service.store, bearer_key(scope))
+        except LapsedKey as error:
+            refusals.record(error.caller, *attempted(scope), error.cause)
             raise
         with refusals.recorded(caller, *attempted(scope)):
             self._rate_limiter.charge(caller)
+            if isinstance(caller, TokenHolder) and KEY_CHECK_HEADER not in Headers(scope=scope):
+                _confine(caller, scope)
         return caller
+
+    def require_role(self, caller: Caller, roles: Sequence[Role], scope: Scope) -> None:
+        if caller.role not in roles:
+            self._service.refusals.record(caller, *attempted(scope), "forbidden")
+            raise InputError("forbidden", f"this needs a key of the role {' or '.join(roles)}, not {caller.role}")
+
+
+def _confine(holder: TokenHolder, scope: Scope) -> None:
+    if (scope.get("method"), normal_name(scope["path"])) != ("POST", f"/v1/signers/{holder.signer}/verify"):
+        raise InputError("forbidden", "a token can only have one signature of its own signer judged")
+    if origin_of(scope) not in holder.origins:
+        raise InputError("forbidden", "a token works only from a page at one of the tenant's origins")
 
 
 class AuthenticationMiddleware:
@@ -55,12 +75,16 @@ class AuthenticationMiddleware:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or not needs_key(scope):
             return await self._app(scope, receive, send)
+        if has_token(scope):
+            send = readable_across_origins(scope, send)
         try:
             scope["caller"] = caller = await run_in_threadpool(self._authenticator.caller_of, scope)
         except MmsignError as error:
             return await response_to(error)(scope, receive, send)
         if KEY_CHECK_HEADER in Headers(scope=scope):
-            await JSONResponse(caller.model_dump())(scope, receive, send)
+            await JSONResponse({"id": caller.account, "tenant": caller.tenant, "role": caller.role})(
+                scope, receive, send
+            )
         elif is_upload(scope):  # It takes its turn once its body has come, so that a slow one holds none.
             await self._app(scope, receive, send)
         else:
@@ -86,11 +110,18 @@ Service = Annotated[VerificationService, Depends(_service)]
 Limiter = Annotated[ConcurrencyLimiter, Depends(_limiter)]
 
 
-async def _admin_key(caller: AnyKey, service: Service, request: Request) -> Caller:
-    if caller.role != "admin":
-        await run_in_threadpool(service.refusals.record, caller, *attempted(request.scope), "forbidden")
-        raise InputError("forbidden", "this needs an admin key; a station key can only verify")
-    return caller
+def _of_role(*roles: Role) -> Any:
+    async def checked(caller: AnyKey, request: Request) -> Caller:
+        if caller.role not in roles:  # Only a refusal needs a thread, to be written to the audit trail.
+            await run_in_threadpool(request.app.state.authenticator.require_role, caller, roles, request.scope)
+        return caller
+
+    return Depends(checked)
 
 
-AdminKey = Annotated[Caller, Depends(_admin_key)]
+SigningKey = Annotated[Caller, _of_role(*SIGNING_ROLES)]
+EnrollerKey = Annotated[Caller, _of_role("enroller", "admin")]
+ReviewerKey = Annotated[Caller, _of_role("reviewer", "admin")]
+AuditorKey = Annotated[Caller, _of_role("auditor", "admin")]
+StaffKey = Annotated[Caller, _of_role("enroller", "reviewer", "auditor", "admin")]
+AdminKey = Annotated[Caller, _of_role("admin")]

@@ -6,6 +6,7 @@ from mmsign.formats.errors import MmsignError, Unavailable
 
 STATUS = {
     "bad_key": 401,
+    "token_used": 401,
     "forbidden": 403,
     "unknown_signer": 404,
     "not_found": 404,
@@ -13,6 +14,9 @@ STATUS = {
     "duplicate": 409,
     "no_references": 409,
     "key_reused": 409,
+    "last_admin_key": 409,
+    "not_kept": 409,
+    "no_origins": 409,
     "too_large": 413,
     "delayed": 429,
     "rate_limited": 429,

@@ -17,10 +17,11 @@ from starlette.middleware import Middleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from mmsign.formats.errors import InputError, MmsignError, Unavailable
+from mmsign.serving.http.cors import readable_across_origins
 from mmsign.serving.http.errors import error_document, response_to
 from mmsign.serving.http.metrics import Metrics
 from mmsign.serving.http.shares import Shares
-from mmsign.serving.schemas import Caller
+from mmsign.serving.schemas import TOKEN_PREFIX, Caller
 
 KEY_CHECK_HEADER = "mmsign-key-check"
 """Asks a replica only to check a request's key, and to say whose it is."""
@@ -30,12 +31,20 @@ MOST_REQUESTS, MOST_KEYLESS, MOST_STREAMS = 256, 256, 48
 SMALL_BYTES = 4 << 20
 """Bodies up to this size have room of their own, so that raw uploads cannot crowd out ordinary verdicts."""
 JSON_BYTES = 64 << 10
-UPLOAD_ROUTES = ("/verify", "/signatures")
+UPLOAD_ROUTES = ("/verify", "/signatures", "/v1/models")
 PATIENCE_S, SLOWEST_BYTES_PER_S = 10.0, 4000
 """A body may fall this far behind that pace."""
 STREAM_BACKLOG_BYTES, STREAM_BYTES = 128 << 20, 640 << 20
 """Of frames that no replica has taken yet: on one stream, and on all."""
-PASSED_HEADERS = (b"authorization", b"content-length", b"content-type", b"host", b"idempotency-key", b"x-request-id")
+PASSED_HEADERS = (
+    b"authorization",
+    b"content-length",
+    b"content-type",
+    b"host",
+    b"idempotency-key",
+    b"origin",
+    b"x-request-id",
+)
 """Serve takes orders from some others, such as to drop a request's time limit."""
 
 
@@ -45,7 +54,8 @@ def middlewares() -> list[Middleware]:
 
 
 def needs_key(scope: Scope) -> bool:
-    return scope["path"].startswith("/v1/")
+    """A browser's preflight request has none."""
+    return scope["path"].startswith("/v1/") and scope.get("method") != "OPTIONS"
 
 
 def is_upload(scope: Scope) -> bool:
@@ -55,6 +65,10 @@ def is_upload(scope: Scope) -> bool:
 def bearer_key(scope: Scope) -> str:
     scheme, _, key = Headers(scope=scope).get("authorization", "").partition(" ")
     return key.strip() if scheme.lower() == "bearer" else ""
+
+
+def has_token(scope: Scope) -> bool:
+    return bearer_key(scope).startswith(TOKEN_PREFIX)
 
 
 class ProxyLimits:
@@ -76,7 +90,7 @@ class ProxyLimits:
         if scope["type"] == "http" and scope["path"] == "/metrics":
             return await self._metrics.page()(scope, receive, send)
         scope = {**scope, "headers": [pair for pair in scope["headers"] if pair[0] in PASSED_HEADERS]}
-        send = self._metrics.counting(scope, send)
+        send = self._metrics.counting(scope, readable_across_origins(scope, send) if has_token(scope) else send)
         try:
             if scope["type"] == "websocket":
                 await self._stream(await self._caller(scope), scope, receive, send)
@@ -124,7 +138,8 @@ class ProxyLimits:
             self._keyless -= 1
 
     async def _request(self, caller: Caller, scope: Scope, receive: Receive, send: Send) -> None:
-        body = _Body(receive, self._largest if is_upload(scope) else JSON_BYTES, self._large_bytes, caller)
+        largest = min(SMALL_BYTES, self._largest) if has_token(scope) else self._largest
+        body = _Body(receive, largest if is_upload(scope) else JSON_BYTES, self._large_bytes, caller)
         has_answered = False
 
         async def send_unless_refused(message: Message) -> None:

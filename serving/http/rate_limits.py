@@ -1,6 +1,7 @@
 """How often a caller may ask, and how much of a replica's work it may have at once."""
 
 import asyncio
+import math
 import os
 import threading
 import time
@@ -8,7 +9,9 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
+from cachetools import TTLCache
 from starlette.concurrency import run_in_threadpool
 
 from mmsign.formats.errors import Unavailable
@@ -25,27 +28,29 @@ class RateLimiter:
 
     def __init__(self) -> None:
         self._rate = float(os.environ.get("MMSIGN_REQUESTS_PER_S", 200))
-        self._paid_until: dict[str, float] = {}
+        # Browsers' tokens come and go, and an idle caller has nothing left to pay.
+        self._paid_until: TTLCache[str, float] = TTLCache(math.inf, BURST_S)
         self._lock = threading.Lock()
 
     def charge(self, caller: Caller) -> None:
         with self._lock:
-            paid_until = max(self._paid_until.get(caller.id, 0), now := time.monotonic()) + 1 / self._rate
+            paid_until = max(self._paid_until.get(caller.account, 0), now := time.monotonic()) + 1 / self._rate
             if paid_until > now + BURST_S:
                 raise Unavailable("rate_limited", f"this key may make {self._rate:g} requests a second")
-            self._paid_until[caller.id] = paid_until
+            self._paid_until[caller.account] = paid_until
 
 
 class ConcurrencyLimiter:
     """A caller's further work waits for its own earlier work, and never for another caller's."""
 
     def __init__(self) -> None:
-        self._keys = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(TURNS_A_KEY))
+        self._keys = WeakValueDictionary[str, asyncio.Semaphore]()
         self._tenants = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(TURNS_A_TENANT))
 
     @asynccontextmanager
     async def turn(self, caller: Caller) -> AsyncIterator[None]:
-        async with self._keys[caller.id], self._tenants[caller.tenant]:
+        own = self._keys.setdefault(caller.account, asyncio.Semaphore(TURNS_A_KEY))
+        async with own, self._tenants[caller.tenant]:
             yield
 
     async def run(self, caller: Caller, work: Callable[..., Result], *arguments: Any) -> Result:

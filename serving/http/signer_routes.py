@@ -5,21 +5,23 @@ from typing import Annotated
 
 from fastapi import APIRouter, Header, Query, Request, Response
 
-from mmsign.serving.http.authentication import AdminKey, AnyKey, Limiter, Service
+from mmsign.serving.http.authentication import AdminKey, AnyKey, EnrollerKey, Limiter, Service, SigningKey, StaffKey
 from mmsign.serving.http.metrics import REASON_HEADER
-from mmsign.serving.http.uploads import Uploads, read_form, request_body
+from mmsign.serving.http.uploads import SIGNATURE_FIELDS, Uploads, read_form, request_body
+from mmsign.serving.parameters import SignerPage, Terms
 from mmsign.serving.schemas import Deleted, Signer, SignerRow, Verdict
 from mmsign.serving.service import signers
 from mmsign.serving.service.enrolment import MOST_REFERENCES
 
 router = APIRouter(prefix="/v1/signers", tags=["signers"])
 RetryKey = Annotated[str | None, Header(max_length=200, description="A retry with the same key gets the first answer")]
+VERIFY_FIELDS, ENROL_FIELDS = (*SIGNATURE_FIELDS, *Terms.model_fields), (*SIGNATURE_FIELDS, "label")
 
 
-@router.post("/{signer}/verify", response_model_exclude_none=True, openapi_extra=request_body())
+@router.post("/{signer}/verify", response_model_exclude_none=True, openapi_extra=request_body(*VERIFY_FIELDS))
 async def verify(
     signer: str,
-    caller: AnyKey,
+    caller: SigningKey,
     service: Service,
     limiter: Limiter,
     request: Request,
@@ -28,18 +30,18 @@ async def verify(
     draw: bool = False,
 ) -> Verdict:
     """One signature, or a pen's and a radar's record of the same one for a fused verdict."""
-    async with read_form(request, files=3, fields=4) as form:
+    async with read_form(request, VERIFY_FIELDS, most_files=3) as uploads:
         verdict = await limiter.run(
-            caller, service.verify, caller, signer, Uploads(form).attempts, idempotency_key, draw
+            caller, service.verify, caller, signer, uploads.attempts, idempotency_key, draw, uploads.terms()
         )
     response.headers[REASON_HEADER] = verdict.reason
     return verdict
 
 
-@router.post("/{signer}/signatures", openapi_extra=request_body("label"))
+@router.post("/{signer}/signatures", openapi_extra=request_body(*ENROL_FIELDS))
 async def enrol(
     signer: str,
-    caller: AdminKey,
+    caller: EnrollerKey,
     service: Service,
     limiter: Limiter,
     request: Request,
@@ -53,21 +55,19 @@ async def enrol(
             offered = list(zip(attempts, uploads.labels(len(attempts))))
         return service.enrol(caller, signer, offered, idempotency_key)
 
-    async with read_form(request, files=MOST_REFERENCES + 1, fields=MOST_REFERENCES + 2) as form:
-        return await limiter.run(caller, work, Uploads(form))
+    async with read_form(request, ENROL_FIELDS, most_files=MOST_REFERENCES + 1) as uploads:
+        return await limiter.run(caller, work, uploads)
 
 
 @router.get("")
-def list_signers(
-    caller: AdminKey, service: Service, after: str = "", limit: Annotated[int, Query(ge=1, le=1000)] = 100
-) -> list[SignerRow]:
-    return signers.list_signers(service.store, caller.tenant, after, limit)
+def list_signers(caller: StaffKey, service: Service, page: Annotated[SignerPage, Query()]) -> list[SignerRow]:
+    return signers.list_signers(service.store, caller.tenant, page)
 
 
 @router.get("/{signer}")
 def describe(signer: str, caller: AnyKey, service: Service) -> Signer:
     # A station looks its signer up before they sign, so this is where it is refused an unknown one.
-    with nullcontext() if caller.role == "admin" else service.refusals.recorded(caller, "look up", signer):
+    with service.refusals.recorded(caller, "look up", signer) if caller.role == "station" else nullcontext():
         return signers.describe_signer(service.store, caller.tenant, signer)
 
 
@@ -78,9 +78,9 @@ def delete(signer: str, caller: AdminKey, service: Service) -> Deleted:
 
 
 @router.delete("/{signer}/signatures/{reference}")
-def remove_reference(signer: str, reference: str, caller: AdminKey, service: Service) -> Signer:
-    """Removing a reference whose origin is `drift` undoes that update."""
-    return signers.remove_reference(service.store, caller, signer, reference)
+def remove_reference(signer: str, reference: str, caller: AdminKey, service: Service, dry_run: bool = False) -> Signer:
+    """`removed` lists what goes with it. Removing a reference whose origin is `drift` undoes that update."""
+    return signers.remove_reference(service.store, caller, signer, reference, dry_run=dry_run)
 
 
 @router.delete("/{signer}/delay")

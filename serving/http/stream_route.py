@@ -15,9 +15,12 @@ from mmsign.formats.errors import InputError, MmsignError, PoorSignature
 from mmsign.formats.radar.plausibility import check_samples
 from mmsign.formats.radar.profile import RadarProfile
 from mmsign.operators.radar.segmenter import Segment, Segmenter
+from mmsign.serving.http.authentication import SIGNING_ROLES
 from mmsign.serving.http.errors import error_document
 from mmsign.serving.http.proxy_limits import ACKNOWLEDGED
+from mmsign.serving.http.queries import require_known
 from mmsign.serving.http.uploads import named_or_written
+from mmsign.serving.parameters import Terms, checked
 from mmsign.serving.service.attempts import Attempt
 
 router = APIRouter()
@@ -34,13 +37,20 @@ async def stream(socket: WebSocket, signer: str) -> None:
         try:
             caller = await run_in_threadpool(authenticator.caller_of, socket.scope)
             run = partial(socket.app.state.limiter.run, caller)
+            await run(authenticator.require_role, caller, SIGNING_ROLES, socket.scope)
+            require_known(
+                "query parameter", (name for name, _ in socket.query_params.multi_items()), Terms.model_fields
+            )
+            terms = checked(Terms, **socket.query_params)
             await run(service.admit, caller, signer)
             if not isinstance(config := await _next(socket), str):
                 raise InputError("bad_request", "the first message is the radar's settings, as text")
             segment = await _signature(socket, await run(named_or_written, config), run)
             # The key may have been revoked while the station waited for someone to sign.
             verdict = await run(
-                lambda: service.verify(authenticator.caller_of(socket.scope), signer, lambda: _attempts(segment))
+                lambda: service.verify(
+                    authenticator.caller_of(socket.scope), signer, lambda: _attempts(segment), terms=terms
+                )
             )
             await socket.send_text(verdict.model_dump_json(exclude_none=True))
         except MmsignError as error:

@@ -1,15 +1,11 @@
-"""HTTP: a tenant's settings, models, keys and audit trail."""
+"""HTTP: a tenant's settings, keys and tokens."""
 
-from typing import Annotated
+from fastapi import APIRouter
 
-from fastapi import APIRouter, Query
-from fastapi.responses import StreamingResponse
-
-from mmsign.formats.signature import Sensor
-from mmsign.serving.http.authentication import AdminKey, AnyKey, Service
-from mmsign.serving.schemas import Caller, Deleted, Event, Key, Tenant, TenantChanges
+from mmsign.serving.http.authentication import AdminKey, AnyKey, AuditorKey, Service, SigningKey
+from mmsign.serving.parameters import KeyRequest, TokenRequest
+from mmsign.serving.schemas import Caller, Deleted, Key, NewKey, Tenant, TenantChanges, Token
 from mmsign.serving.service import access, tenants
-from mmsign.serving.store import audit
 
 router = APIRouter(prefix="/v1", tags=["tenant"])
 
@@ -20,7 +16,7 @@ async def who_am_i(caller: AnyKey) -> Caller:
 
 
 @router.get("/tenant")
-def describe_tenant(caller: AdminKey, service: Service) -> Tenant:
+def describe_tenant(caller: AuditorKey, service: Service) -> Tenant:
     return tenants.describe_tenant(service.store, caller.tenant)
 
 
@@ -29,34 +25,24 @@ def change_tenant(changes: TenantChanges, caller: AdminKey, service: Service) ->
     return tenants.change_tenant(service.store, caller, changes)
 
 
-@router.delete("/tenant/models/{sensor}")
-def roll_back(sensor: Sensor, caller: AdminKey, service: Service) -> Tenant:
-    """Withdraws the current model, and serves the one before it."""
-    return tenants.roll_back(service.store, caller, sensor)
-
-
 @router.get("/keys")
-def list_keys(caller: AdminKey, service: Service) -> list[Key]:
+def list_keys(caller: AuditorKey, service: Service) -> list[Key]:
     return access.list_keys(service.store, caller.tenant)
 
 
+@router.post("/keys")
+def create_key(request: KeyRequest, caller: AdminKey, service: Service) -> NewKey:
+    return access.issue_key(service.store, caller, request)
+
+
 @router.delete("/keys/{key_id}")
-def revoke_key(key_id: str, caller: AdminKey, service: Service) -> Deleted:
-    access.revoke_key(service.store, caller, key_id)
+def revoke_key(key_id: str, caller: AdminKey, service: Service, force: bool = False) -> Deleted:
+    """The tenant's last admin key is revoked only with `force`."""
+    access.revoke_key(service.store, caller, key_id, force=force)
     return Deleted(deleted=key_id)
 
 
-@router.get("/audit")
-def audit_events(
-    caller: AdminKey,
-    service: Service,
-    before: Annotated[int | None, Query(ge=0, lt=2**63)] = None,
-    limit: Annotated[int, Query(ge=1, le=audit.PAGE)] = 100,
-) -> list[Event]:
-    return audit.events(service.store, caller.tenant, before, limit)
-
-
-@router.get("/audit.csv", response_class=StreamingResponse)
-async def audit_export(caller: AdminKey, service: Service) -> StreamingResponse:
-    headers = {"Content-Disposition": 'attachment; filename="audit.csv"'}
-    return StreamingResponse(audit.export(service.store, caller.tenant), media_type="text/csv", headers=headers)
+@router.post("/tokens")
+def issue_token(request: TokenRequest, caller: SigningKey, service: Service) -> Token:
+    """For a page at one of the tenant's origins, which sends it to the signer's `verify` in place of a key."""
+    return service.issue_token(caller, request)

@@ -1,6 +1,7 @@
 """Reads the signatures of a multipart request."""
 
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,34 +13,38 @@ from mmsign.formats.radar.capture import Capture, open_capture
 from mmsign.formats.radar.profile import RadarProfile
 from mmsign.formats.radar.settings import MAX_SETTINGS_BYTES, SHIPPED_PROFILES, parse_profile, read_profile
 from mmsign.formats.recording import Recording, read_open_file
+from mmsign.serving.http.queries import require_known
+from mmsign.serving.parameters import Terms, checked
 from mmsign.serving.service.attempts import Attempt
 
 LONGEST_FILE_NAME = 100
+SPARE_FIELDS = 8
+SIGNATURE_FIELDS = ("file", "config", "layout")
 NO_FILE = "send the signature as a multipart file named file"
 
 
-def request_body(*extra: str) -> dict:
+def request_body(*names: str) -> dict:
     """For OpenAPI. The form is read by hand, so that a caller without a key has no upload read at all."""
     binary = {"type": "string", "format": "binary"}
-    fields = {
+    fields = Terms.model_json_schema()["properties"] | {
         "file": {"type": "array", "items": binary, "description": "Pen files, .mmsig files or raw captures"},
+        "model": binary | {"description": "A .safetensors file"},
         "config": binary | {"description": "A raw capture's .cfg, .mmwave.json or _LogFile.txt"},
         "layout": {"type": "string", "description": "Overrides a capture's layout, such as `reordered`"},
         "label": {"type": "string", "enum": ["genuine", "skilled", "imitative"], "default": "genuine"},
     }
-    schema = {
-        "type": "object",
-        "required": ["file"],
-        "properties": {n: fields[n] for n in ("file", "config", "layout", *extra)},
-    }
+    schema = {"type": "object", "required": names[:1], "properties": {name: fields[name] for name in names}}
     return {"requestBody": {"required": True, "content": {"multipart/form-data": {"schema": schema}}}}
 
 
-def read_form(request: Request, *, files: int, fields: int) -> AbstractAsyncContextManager[FormData]:
+@asynccontextmanager
+async def read_form(request: Request, names: Sequence[str], most_files: int) -> AsyncIterator["Uploads"]:
     """Only as multipart, whose files go to disk as they arrive. Any other body would be held in memory whole."""
     if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
-        raise InputError("bad_request", NO_FILE)
-    return request.form(max_files=files, max_fields=fields)
+        raise InputError("bad_request", f"send a multipart form with a file named {names[0]}")
+    async with request.form(max_files=most_files, max_fields=most_files + SPARE_FIELDS) as form:
+        require_known("form field", (name for name, _ in form.multi_items()), names, repeatable=("file", "label"))
+        yield Uploads(form)
 
 
 def named_or_written(config: str) -> RadarProfile:
@@ -59,6 +64,9 @@ class Uploads:
         if not isinstance(value := self.form.get(name, ""), str):
             raise InputError("bad_request", f"{name} must be a text field")
         return value
+
+    def terms(self) -> Terms:
+        return checked(Terms, **{name: self.text(name) or None for name in Terms.model_fields})
 
     def labels(self, count: int) -> list[str]:
         """One for all the files, or one for each."""

@@ -1,155 +1,188 @@
-"""Commands on the local store: keys, signers, models, settings and backup."""
+"""Commands on a tenant's keys, signers, models and settings, on the local store or through a service."""
 
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 from typer import Argument, Option
 
-from mmsign.cli.display import print_fields, print_table, progress_bars
-from mmsign.cli.options import OwnMethods, Tenant
+from mmsign.cli.connection import announcing_new_tenant, connect, service_at
+from mmsign.cli.display import print_fields, print_rows, print_table, progress_bars
+from mmsign.cli.options import AdminUrl, Authority, Json, Key, OwnMethods, Tenant
 
 if TYPE_CHECKING:
-    from mmsign.serving.schemas import Caller
-    from mmsign.serving.store.store import Store
+    from mmsign.serving.schemas import SignerRow
 
 app = typer.Typer()
-keys, signers, models, store = (typer.Typer(no_args_is_help=True) for _ in range(4))
+keys, signers, models = (typer.Typer(no_args_is_help=True) for _ in range(3))
 app.add_typer(keys, name="keys", help="Create, list and revoke the service's keys.")
-app.add_typer(signers, name="signers", help="List, show and delete signers and their references.")
-app.add_typer(models, name="models", help="Publish and roll back a tenant's models.")
-app.add_typer(store, name="store", help="Back up, restore and re-key the store, and export its audit trail.")
-
-
-def open_store(tenant: str, *, may_be_new: bool = False) -> tuple["Store", "Caller"]:
-    """A mistyped home or tenant is an error. Only the default tenant's settings can come before any store."""
-    from mmsign.formats.errors import InputError
-    from mmsign.formats.stores.dataset import DEFAULT_TENANT
-    from mmsign.serving.service.access import local_caller
-    from mmsign.serving.service.tenants import describe_tenant
-    from mmsign.serving.store.store import Store
-
-    caller = local_caller(tenant)
-    try:
-        opened = Store(create=False)
-    except InputError as error:
-        if not (error.code == "no_store" and may_be_new and caller.tenant == DEFAULT_TENANT):
-            raise
-        opened = Store()
-        print(f"mmsign: made a new signer store in {opened.config}", file=sys.stderr)
-    if caller.tenant != DEFAULT_TENANT:
-        describe_tenant(opened, caller.tenant)
-    return opened, caller
-
-
-@contextmanager
-def announcing_new_tenant(opened: "Store", tenant: str) -> Iterator[None]:
-    """Says so if the tenant comes to be meanwhile, as its name or MMSIGN_HOME may have been mistyped."""
-    from mmsign.serving.service.tenants import tenant_exists
-
-    is_new = not tenant_exists(opened, tenant)
-    yield
-    if is_new:
-        print(f"mmsign: made the new tenant {tenant} in {opened.config}", file=sys.stderr)
+app.add_typer(signers, name="signers", help="Search, show and delete signers and their references.")
+app.add_typer(models, name="models", help="List, download, publish and roll back a tenant's models.")
 
 
 @keys.command("create")
 def create_key(
     tenant: str,
-    role: Annotated[Literal["station", "admin"], Option()] = "station",
+    role: Annotated[Literal["station", "enroller", "reviewer", "auditor", "admin"], Option()] = "station",
     name: Annotated[str, Option(help="Such as the desk that will use it.")] = "",
+    expires: Annotated[str | None, Option(help="The last day on which it works, in UTC, or a time.")] = None,
+    url: AdminUrl = None,
+    key: Key = "",
+    authority: Authority = None,
 ) -> None:
-    """Print a new key. It cannot be shown again. A tenant's first key makes the tenant."""
-    from mmsign.serving.service import access
+    """Print a new key. It cannot be shown again. On the local store, a tenant's first key makes the tenant."""
+    if url:
+        print(service_at(tenant, url, key, authority).create_key(name, role, expires).key)
+        return
+    from mmsign.serving.local_client import LocalClient
     from mmsign.serving.store.store import Store
 
-    caller, opened = access.local_caller(tenant), Store()
-    with announcing_new_tenant(opened, caller.tenant):
-        print(access.create_key(opened, caller, role, name))
+    client = LocalClient(Store(), tenant)
+    with announcing_new_tenant(client.store, client.caller.tenant):
+        print(client.create_key(name, role, expires).key)
 
 
 @keys.command("list")
-def list_keys(tenant: str) -> None:
+def list_keys(
+    tenant: str, as_json: Json = False, url: AdminUrl = None, key: Key = "", authority: Authority = None
+) -> None:
     """List a tenant's keys."""
     from mmsign.serving import schemas
-    from mmsign.serving.service import access
 
-    opened, caller = open_store(tenant)
-    print_table(list(schemas.Key.model_fields), (dict(key).values() for key in access.list_keys(opened, caller.tenant)))
+    print_rows(connect(tenant, url, key, authority).keys(), list(schemas.Key.model_fields), as_json)
 
 
 @keys.command("revoke")
-def revoke_key(tenant: str, key: Annotated[str, Argument(help="The key, or its id from `keys list`.")]) -> None:
+def revoke_key(
+    tenant: str,
+    revoked: Annotated[str, Argument(metavar="KEY", help="The key, or its id from `keys list`.")],
+    force: Annotated[bool, Option("--force", help="With --url: even if it is the tenant's last admin key.")] = False,
+    url: AdminUrl = None,
+    key: Key = "",
+    authority: Authority = None,
+) -> None:
     """Revoke a key, at once on every replica."""
-    from mmsign.serving.service import access
-
-    access.revoke_key(*open_store(tenant), key.removeprefix("mms_").partition("_")[0])
+    connect(tenant, url, key, authority).revoke_key(revoked.removeprefix("mms_").partition("_")[0], force=force)
 
 
 @signers.command("list")
-def list_signers(tenant: Tenant = "default") -> None:
+def list_signers(
+    search: Annotated[str, Option(help="A part of the name, in any case and spacing.")] = "",
+    only: Annotated[
+        Literal["delayed", "failing"] | None, Option(help="Those who must wait, or who often fail.")
+    ] = None,
+    tenant: Tenant = "default",
+    as_json: Json = False,
+    url: AdminUrl = None,
+    key: Key = "",
+    authority: Authority = None,
+) -> None:
     """List a tenant's signers."""
-    from mmsign.serving.service.signers import list_signers
+    from mmsign.serving.parameters import LONGEST_PAGE
 
-    opened, caller = open_store(tenant)
-    print_table(
-        ("signer", "enrolled", "references"), (dict(row).values() for row in list_signers(opened, caller.tenant))
-    )
+    client = connect(tenant, url, key, authority)
+    found: list[SignerRow] = []
+    while page := client.signers(found[-1].id if found else "", LONGEST_PAGE, search=search, only=only):
+        found += page
+    if as_json:
+        print_rows(found, (), as_json)
+    else:
+        print_table(
+            ("signer", "enrolled", "references", "failures", "delayed until"), (dict(row).values() for row in found)
+        )
 
 
 @signers.command("show")
-def show_signer(signer: str, tenant: Tenant = "default") -> None:
+def show_signer(
+    signer: str, tenant: Tenant = "default", url: AdminUrl = None, key: Key = "", authority: Authority = None
+) -> None:
     """List a signer's references."""
     from mmsign.serving.schemas import Reference
-    from mmsign.serving.service.signers import describe_signer
 
-    opened, caller = open_store(tenant)
-    found = describe_signer(opened, caller.tenant, signer)
-    print_table(list(Reference.model_fields), (dict(one).values() for one in found.references))
-    print_fields({"failures in a row": found.failures, "delayed until": found.delayed_until})
+    found = connect(tenant, url, key, authority).signer(signer)
+    print_rows(found.references, list(Reference.model_fields))
+    print_fields(
+        {"failures in a row": found.failures, "delayed until": found.delayed_until, "similar names": found.similar}
+    )
 
 
 @signers.command("delete")
 def delete_signer(
     signer: str,
     reference: Annotated[str | None, Option(help="Delete only this reference, or undo this drift update.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="With --reference, only say what would go.")] = False,
     tenant: Tenant = "default",
+    url: AdminUrl = None,
+    key: Key = "",
+    authority: Authority = None,
 ) -> None:
-    """Delete a signer from the store. `mmsign erase` also reaches archives."""
-    from mmsign.serving.service import signers as held
-
+    """Delete a signer, with their verdicts, from the store. `mmsign erase` also reaches archives."""
     if reference is None:
-        held.delete_signer(*open_store(tenant), signer)
-    else:
-        held.remove_reference(*open_store(tenant), signer, reference)
+        if dry_run:
+            raise typer.BadParameter("--dry-run goes with --reference")
+        connect(tenant, url, key, authority).delete(signer)
+        return
+    for one in connect(tenant, url, key, authority).remove_reference(signer, reference, dry_run=dry_run).removed or ():
+        why = "" if one.id == reference else ", a drift update that rested on it"
+        print(f"{'would remove' if dry_run else 'removed'} {one.sensor} reference {one.id}{why}")
 
 
 @signers.command("lift-delay")
-def lift_delay(signer: str, tenant: Tenant = "default") -> None:
+def lift_delay(
+    signer: str, tenant: Tenant = "default", url: AdminUrl = None, key: Key = "", authority: Authority = None
+) -> None:
     """Let a signer who failed five times try again now."""
-    from mmsign.serving.service import signers as held
+    connect(tenant, url, key, authority).lift_delay(signer)
 
-    held.lift_delay(*open_store(tenant), signer)
+
+@models.command("list")
+def list_models(
+    tenant: Tenant = "default", as_json: Json = False, url: AdminUrl = None, key: Key = "", authority: Authority = None
+) -> None:
+    """List every model that a tenant has published, the newest first, and then the installed ones."""
+    from mmsign.serving.schemas import Publication
+
+    print_rows(connect(tenant, url, key, authority).models(), list(Publication.model_fields), as_json)
 
 
 @models.command()
-def publish(model: Path, tenant: Tenant = "default", method: OwnMethods = None) -> None:
+def download(
+    version: Annotated[str, Argument(help="One of `models list`, or pen or radar for the one that is served.")],
+    out: Annotated[Path, Argument(dir_okay=False)],
+    tenant: Tenant = "default",
+    url: AdminUrl = None,
+    key: Key = "",
+    authority: Authority = None,
+) -> None:
+    """Write one of a tenant's models to a file."""
+    from mmsign.formats.files import write_file
+
+    write_file(out, connect(tenant, url, key, authority).model_file(version))
+
+
+@models.command()
+def publish(
+    model: Path,
+    tenant: Tenant = "default",
+    method: OwnMethods = None,
+    url: AdminUrl = None,
+    key: Key = "",
+    authority: Authority = None,
+) -> None:
     """Serve a model to a tenant. Nobody signs again."""
-    from mmsign.models.model import load_model
-    from mmsign.serving.service import tenants
-
-    print_fields(dict(tenants.publish(*open_store(tenant, may_be_new=True), load_model(model))))
+    print_fields(dict(connect(tenant, url, key, authority, may_be_new=True).publish(model)))
 
 
 @models.command()
-def rollback(sensor: Literal["pen", "radar"], tenant: Tenant = "default") -> None:
+def rollback(
+    sensor: Literal["pen", "radar"],
+    tenant: Tenant = "default",
+    url: AdminUrl = None,
+    key: Key = "",
+    authority: Authority = None,
+) -> None:
     """Go back to the tenant's previous model."""
-    from mmsign.serving.service import tenants
-
-    print_fields(dict(tenants.roll_back(*open_store(tenant), sensor)))
+    print_fields(dict(connect(tenant, url, key, authority).roll_back(sensor)))
 
 
 @models.command("build-installed")
@@ -166,53 +199,28 @@ def tenant_settings(
     tenant: str,
     follow_drift: Annotated[bool | None, Option(help="Let confident accepts update templates.")] = None,
     threshold_shift: Annotated[float | None, Option(min=-3, max=20, help="Added to the model's threshold.")] = None,
+    review_band: Annotated[float | None, Option(help="A miss by up to this much goes to a person.")] = None,
+    keep_days: Annotated[
+        int | None, Option(help="For questioned signatures. Fewer days delete the older ones at once.")
+    ] = None,
+    origin: Annotated[
+        list[str] | None, Option(help="A site whose pages may use tokens. Repeat to list all; '' lists none.")
+    ] = None,
+    url: AdminUrl = None,
+    key: Key = "",
+    authority: Authority = None,
 ) -> None:
     """Show or change a tenant's settings."""
-    from mmsign.serving import schemas
-    from mmsign.serving.service import tenants
+    from mmsign.serving.parameters import checked
+    from mmsign.serving.schemas import TenantChanges
 
-    changes = schemas.TenantChanges(follow_drift=follow_drift, threshold_shift=threshold_shift)
-    print_fields(dict(tenants.change_tenant(*open_store(tenant, may_be_new=True), changes)))
-
-
-@store.command()
-def backup(file: Path) -> None:
-    """Copy the store, also while it serves. The keys folder is not included: mirror it apart."""
-    from mmsign.serving.store import backup
-
-    backup.back_up(open_store("default")[0], file)
-
-
-@store.command()
-def restore(
-    file: Path,
-    replace: Annotated[bool, Option("--replace", help="Discard the signers and keys that are newer.")] = False,
-) -> None:
-    """Restore a backup. Deletions, delays, stricter settings and the audit trail stay as they are."""
-    from mmsign.serving.store.restore import restore
-    from mmsign.serving.store.store import Store
-
-    print("restored", *restore(Store(), file, replace=replace), sep="\n")
-
-
-@store.command("rotate-key")
-def rotate_key(
-    drop_old: Annotated[bool, Option("--drop-old", help="Earlier backups can then never be opened.")] = False,
-) -> None:
-    """Put every signer under a new master key."""
-    from mmsign.serving.store import backup
-
-    print(f"{backup.rotate_key(open_store('default')[0], drop_old=drop_old):,} signers are under the new key")
-
-
-@store.command("audit")
-def export_audit(file: Path, tenant: Tenant = "default") -> None:
-    """Write a tenant's audit trail as CSV."""
-    from mmsign.formats.files import written
-    from mmsign.serving.service.tenants import describe_tenant
-    from mmsign.serving.store import audit
-
-    opened, caller = open_store(tenant)
-    describe_tenant(opened, caller.tenant)  # The default one too: leaving out --tenant must not empty the export.
-    with written(file) as out:
-        out.writelines(page.encode() for page in audit.export(opened, caller.tenant))
+    changes = checked(
+        TenantChanges,
+        follow_drift=follow_drift,
+        threshold_shift=threshold_shift,
+        review_band=review_band,
+        keep_days=keep_days,
+        origins=list(filter(None, origin)) if origin else None,
+    )
+    client = connect(tenant, url, key, authority, may_be_new=True)
+    print_fields(dict(client.tenant() if url and changes == TenantChanges() else client.change_tenant(changes)))

@@ -8,8 +8,9 @@ from typing import Annotated, Any, Literal
 import typer
 from typer import Argument, Option
 
+from mmsign.cli.connection import connect
 from mmsign.cli.display import finish, progress_bars
-from mmsign.cli.options import OWN_METHOD, Address, Config, Device, Layout, Tenant
+from mmsign.cli.options import OWN_METHOD, Address, AdminUrl, Authority, Config, Device, Key, Layout, Tenant
 
 app = typer.Typer()
 Day = Annotated[datetime | None, Option(formats=["%Y-%m-%d"], help="This day is included.")]
@@ -84,6 +85,24 @@ def ingest(
 
 
 @app.command()
+def export(
+    archive: Annotated[str, Argument(help="A folder or an s3:// URL.")],
+    tenant: Tenant = "default",
+    url: AdminUrl = None,
+    key: Key = "",
+    authority: Authority = None,
+) -> None:
+    """Add a tenant's references and labelled signatures to an archive, and erase from it what was deleted."""
+    from mmsign.serving import export as exporting
+
+    client = connect(tenant, url, key, authority)
+    client.tenant()  # The default one must exist too: leaving out --tenant must not pass for an empty export.
+    with progress_bars() as progress:
+        outcome = exporting.export(client, archive, progress)
+    finish(outcome, "exported")
+
+
+@app.command()
 def features(
     archive: str,
     out: Annotated[str, Argument(help="The feature store: a folder or an s3:// URL.")],
@@ -136,7 +155,7 @@ def erase(
     features: Annotated[list[str] | None, Option(help="Repeat for several.")] = None,
     spool: Annotated[list[Path] | None, Option(help="Repeat for several.")] = None,
 ) -> None:
-    """Erase a signer from the store, and from the spools, archives and features named."""
+    """Erase a signer from the store and its exports, and from the spools, archives and features named."""
     from mmsign.serving.service.erasure import erase_signer
 
     for place, count in erase_signer(tenant, signer, archive or [], features or [], spool or []):

@@ -54,7 +54,7 @@ def _run(
     from mmsign.pipelines.reports import html
     from mmsign.pipelines.runtime import cluster
     from mmsign.serving import client, server
-    from mmsign.serving.service import access, tenants
+    from mmsign.serving.service import access, publications
     from mmsign.serving.store import store
 
     # Short chirps keep the files small, and the noise is lowered by what they no longer average away.
@@ -85,7 +85,7 @@ def _run(
         candidates = [evaluate.Candidate(*both) for both in compared.items()]
         html.write_report(evaluate.evaluate(samples.Samples(unseen), candidates, Protocol((1, 5), 2)), out)
         key = access.create_key(state, tenant, "admin")
-        tenants.publish(state, tenant, model)
+        publications.publish(state, tenant, model)
         rows, versions, count = [], set(), min(signers // 3, MOST_AT_DESK)
         progress("serving", 0, count)
         with server.serving(listening, state.config), client.Client(listening.url, key) as service:

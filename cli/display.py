@@ -1,14 +1,18 @@
 """Progress and results on the terminal. Progress goes to standard error, and leaves the output clean."""
 
+import json
 import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 import typer
 
 if TYPE_CHECKING:
+    from pydantic import BaseModel
+
     from mmsign.pipelines.outcome import Outcome
 
 SOME_SET_ASIDE = 1
@@ -57,6 +61,14 @@ def print_table(header: Sequence[str], rows: Iterable[Iterable[object]]) -> None
         print("  ".join(cell.ljust(width) for cell, width in zip(line, widths)).rstrip())
 
 
+def print_rows(rows: Sequence["BaseModel"], columns: Sequence[str], as_json: bool = False) -> None:
+    """As a table of these fields, or whole as JSON."""
+    if as_json:
+        print(json.dumps([row.model_dump(mode="json") for row in rows], indent=1))
+    else:
+        print_table(columns, ([getattr(row, name) for name in columns] for row in rows))
+
+
 def print_fields(fields: dict[str, Any]) -> None:
     for name, value in fields.items():
         if value not in ([], {}):
@@ -69,6 +81,7 @@ def finish(outcome: "Outcome", verb: str) -> None:
         "given new columns": outcome.extended,
         "replaced under corrected labels or settings": outcome.replaced,
         "left out as erased": outcome.erased,
+        "erased as they were deleted from the store": outcome.withdrawn,
         "without a usable signature": outcome.poor,
         "set aside": len(outcome.set_aside),
     }
@@ -84,5 +97,7 @@ def _text(value: object) -> str:
         return ", ".join(f"{name} {_text(one)}" for name, one in value.items() if one not in (None, []))
     if isinstance(value, list):
         return "; ".join(map(_text, value))
+    if isinstance(value, datetime):
+        return value.isoformat(" ", "seconds")
     text = "-" if value is None else f"{value:.5g}" if isinstance(value, float) else str(value)
     return text if text.isprintable() else repr(text)

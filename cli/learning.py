@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 from typer import Argument, Option
 
-from mmsign.cli.administration import open_store
+from mmsign.cli.connection import open_store
 from mmsign.cli.display import print_table, progress_bars
 from mmsign.cli.options import METHODS, Address, Device, Features, ModelName, OwnMethods, Rate, Tenant, WhichSensor
 from mmsign.models.methods import DEFAULT_METHOD
@@ -138,11 +138,11 @@ def calibrate(
     samples = Samples(features, choice.loaded.sensor if choice.loaded else sensor)
     start = choice(samples.sensor)
     if publish:
-        from mmsign.serving.service import tenants
+        from mmsign.serving.service import publications
 
         opened, caller = open_store(publish, may_be_new=True)
         if model is None:
-            start = tenants.served_model(opened, caller.tenant, samples.sensor) or start
+            start = publications.served_model(opened, caller.tenant, samples.sensor) or start
     start = replace(start, recipe=samples.as_gated_here(start.recipe))
     signers = samples.signers(recipe=start.recipe)
     with ray_for(len(signers), address), progress_bars() as progress:
@@ -151,7 +151,7 @@ def calibrate(
     if out:
         refitted.save(out)
     if publish:
-        tenants.publish(opened, caller, refitted)
+        publications.publish(opened, caller, refitted)
 
 
 @app.command()
@@ -168,7 +168,7 @@ def adapt(
     address: Address = None,
     method: OwnMethods = None,
 ) -> None:
-    """Train a tenant's model on its enrolled signers. Publish it if held-out ones show it no worse and no looser."""
+    """Train a tenant's model on its references and labelled signatures. Publish it if it is no worse and no looser."""
     from mmsign.formats.files import make_folder
     from mmsign.serving.service.adaptation import adapt_tenant
 

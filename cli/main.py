@@ -8,7 +8,19 @@ import traceback
 
 import typer
 
-from mmsign.cli import administration, archives, demo, learning, measuring, radar, service, signing
+from mmsign.cli import (
+    administration,
+    archives,
+    audit,
+    demo,
+    learning,
+    measuring,
+    radar,
+    service,
+    signing,
+    store,
+    verdicts,
+)
 from mmsign.cli.display import Notices
 
 COULD_NOT_TELL = 2
@@ -20,7 +32,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for module in (demo, signing, archives, learning, measuring, service, radar, administration):
+for module in (demo, signing, archives, learning, measuring, service, radar, verdicts, audit, administration, store):
     app.add_typer(module.app)
 
 

@@ -180,8 +180,7 @@ def rescore(
 
     def from_store(labels: "Labels", recipe: "Recipe") -> list[Any]:
         try:
-            rows = signers.enrolled(store, *labels.identity, samples.sensor, recipe) if store else []
-            return [features for kept, features in rows if kept.label == "genuine"]
+            return signers.genuine_references(store, *labels.identity, samples.sensor, recipe) if store else []
         except InputError as error:
             if error.code not in ("unknown_signer", "bad_name"):
                 raise

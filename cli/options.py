@@ -25,6 +25,17 @@ ModelName = Annotated[
 Tenant = Annotated[str, Option(envvar="MMSIGN_TENANT", help="The tenant, on the local store.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Url = Annotated[str | None, Option(envvar="MMSIGN_URL", help="A service to use, in place of the local store.")]
+AdminUrl = Annotated[
+    str | None, Option("--url", help="A service to use, in place of the local store. MMSIGN_URL is not read.")
+]
+"""A desk's MMSIGN_URL and station key must not turn its owner's commands away from the store."""
+Since = Annotated[str | None, Option(help="A day or a time, such as 2027-01-31 or 2027-01-31T09:30.")]
+Until = Annotated[str | None, Option(help="A day, which is included, or a time.")]
+TimeZone = Annotated[str, Option(help="Of days and times, such as Europe/Berlin.")]
+Station = Annotated[str | None, Option(help="Only those of this key, by its name or id.")]
+Transaction = Annotated[str | None, Option(help="Your own name for what is signed.")]
+Document = Annotated[str | None, Option("--document-sha256", help="The digest of the document that is signed.")]
+StricterBy = Annotated[float | None, Option(help="Added to the threshold, such as 2 for a large payment.")]
 Key = Annotated[
     str, Option(envvar="MMSIGN_KEY", help="The service's key. The variable keeps it out of the process list.")
 ]

@@ -1,7 +1,10 @@
 """Enrols and verifies at a desk in few words."""
 
+import time
+
 from sqlalchemy import func, select
 
+from mmsign.serving.parameters import Terms
 from mmsign.serving.service import access
 from mmsign.serving.service.attempts import Attempt
 from mmsign.serving.store import tables
@@ -16,10 +19,17 @@ def enrol(service, *recordings, caller=BANK, name="A", key=None):
     )
 
 
-def verify(service, *recordings, caller=BANK, name="A", key=None):
-    return service.verify(caller, name, lambda: [Attempt.of("file", one) for one in recordings], key)
+def verify(service, *recordings, caller=BANK, name="A", key=None, **terms):
+    return service.verify(
+        caller, name, lambda: [Attempt.of("file", one) for one in recordings], key, terms=Terms(**terms)
+    )
 
 
-def counts(store):
+def later(monkeypatch, days):
+    now = time.time
+    monkeypatch.setattr(time, "time", lambda: now() + days * 86400)
+
+
+def counts(store, of=BIOMETRIC):
     with store.database.reading() as connection:
-        return [connection.scalar(select(func.count()).select_from(table)) for table in BIOMETRIC]
+        return [connection.scalar(select(func.count()).select_from(table)) for table in of]

@@ -12,5 +12,5 @@ def enrol_tenant(store, signers, genuine=4, skilled=0):
         for signer in range(signers):
             record = SignerRecord.opened_or_created(store, connection, BANK.tenant, str(signer))
             for label, count in (("genuine", genuine), ("skilled", skilled)):
-                for number in range(count):
-                    record.add_reference(pen(number, signer, label), "pen", label, "enrolled")
+                if count:
+                    record.add_references([(pen(number, signer, label), label) for number in range(count)], "enrolled")

@@ -1,3 +1,5 @@
+from collections import defaultdict
+
 import httpx
 import pytest
 from fastapi.testclient import TestClient
@@ -12,6 +14,9 @@ from mmsign.serving.server import Listening
 from mmsign.serving.service import access
 from mmsign.serving.service.service import VerificationService
 from mmsign.serving.store.store import Store
+
+JSON_NAMES = ("threshold_shift", "keep_days", "origins", "role", "expires", "label", "note", "signer", "ids")
+PATH_NAMES = ("signer", "reference", "sensor", "key_id", "verdict", "version")
 
 
 def key(tenant="bank", role="admin"):
@@ -30,16 +35,58 @@ def fault(response):
     return response.status_code, response.json()["error"]["code"]
 
 
-def test_every_route_needs_a_key_and_most_an_admins(api):
-    station, opened = key(role="station"), set()
+def test_every_route_needs_a_key_and_each_role_has_its_own(api):
+    keys, opened = {role: key(role=role) for role in ("station", "enroller", "reviewer", "auditor")}, defaultdict(set)
     for path, methods in api.get("/openapi.json").json()["paths"].items():
-        for method in methods if path != "/healthz" else ():
-            url = path.format(signer="A", reference="r", sensor="pen", key_id="k")
+        for method in methods if path.startswith("/v1/") else ():
+            url = path.format(**dict.fromkeys(PATH_NAMES, "A"))
             assert fault(api.request(method, url, headers={"Authorization": "Bearer wrong"})) == (401, "bad_key")
-            opened |= (
-                {f"{method} {url}"} if api.request(method, url, headers=station, json={}).status_code != 403 else set()
-            )
-    assert opened == {"get /v1/me", "get /v1/signers/A", "post /v1/signers/A/verify"}
+            for role, headers in keys.items():
+                if api.request(method, url, headers=headers, json={}).status_code != 403:
+                    opened[role].add(f"{method} {url.removeprefix('/v1/')}")
+    anyone = {"get me", "get signers/A", "get verdicts", "get verdicts/A"}
+    station = anyone | {"post signers/A/verify", "post tokens"}
+    reviewing = {"get reviews", "get verdicts/A/drawing", "get verdicts/A/signature", "put verdicts/A/label"}
+    reading = {f"get {name}" for name in ("audit", "audit.csv", "rates", "rates/bands", "tenant", "keys", "models")}
+    assert opened == {
+        "station": station,
+        "enroller": station | {"get signers", "post signers/A/signatures"},
+        "reviewer": anyone | {"get signers"} | reviewing,
+        "auditor": anyone | {"get signers"} | reading,
+    }
+
+
+def test_a_reviewer_cannot_verify_through_a_stream(api):
+    with api.websocket_connect("/v1/signers/A/stream", headers=key(role="reviewer")) as stream:
+        assert stream.receive_json()["error"]["code"] == "forbidden"
+
+
+def test_a_stream_binds_its_verdict_too(api):
+    with api.websocket_connect("/v1/signers/A/stream?transactoin=7") as stream:
+        assert "transactoin" in stream.receive_json()["error"]["message"]
+    with api.websocket_connect("/v1/signers/A/stream?transaction=7") as stream:
+        stream.send_text("reference")
+        stream.send_text("end")
+        assert stream.receive_json()["transaction"] == "7"
+
+
+def test_what_is_not_known_is_refused_and_named(api):
+    for path, methods in api.get("/openapi.json").json()["paths"].items():
+        for method in methods if path.startswith("/v1/") else ():
+            answer = api.request(method, path.format(**dict.fromkeys(PATH_NAMES, "A")), params={"singer": "A"})
+            assert fault(answer) == (422, "bad_request") and "singer" in answer.text
+    for answer, named in (
+        (api.get("/v1/audit?signer=A&signer=B"), "2 times"),
+        (api.get("/v1/verdicts?transaction="), "transaction"),
+        (api.post("/v1/signers/A/verify", files=upload(pen(6)), data={"transaction_id": "7"}), "transaction_id"),
+        (api.post("/v1/signers/A/verify", files=upload(pen(6)), data={"document_sha256": "ab"}), "document_sha256"),
+        (api.post("/v1/signers/A/verify", files=upload(pen(6)), data={"stricter_by": "-1"}), "stricter_by"),
+        (api.post("/v1/signers/A/verify", files=upload(pen(6)), data={"stricter_by": "nan"}), "stricter_by"),
+        (api.post("/v1/signers/A/signatures", files=upload(pen(6)), data={"lable": "skilled"}), "lable"),
+        (api.post("/v1/keys", json={"role": "station", "expiry": "2030-01-01"}), "expiry"),
+    ):
+        assert fault(answer) == (422, "bad_request") and named in answer.text
+    assert api.get("/v1/verdicts").json() == []
 
 
 def test_a_station_sees_no_score(api):
@@ -63,7 +110,7 @@ def test_tenants_never_see_each_other(api):
 
 
 def test_a_revoked_key_stops_at_once(api):
-    api.delete(f"/v1/keys/{api.get('/v1/me').json()['id']}")
+    api.delete(f"/v1/keys/{api.get('/v1/me').json()['id']}?force=true")
     assert api.get("/v1/me").status_code == 401
 
 
@@ -119,12 +166,19 @@ def test_no_request_gets_a_traceback_or_an_accept(api, data):
     paths = api.get("/openapi.json").json()["paths"]
     method = data.draw(st.sampled_from(sorted(paths[path := data.draw(st.sampled_from(sorted(paths)))])))
     text = st.text(st.characters(codec="utf-8"), max_size=8)
-    names = ("signer", "reference", "sensor", "key_id")
-    url = path.format(**{name: "".join(f"%{b:02x}" for b in data.draw(text | st.just("A")).encode()) for name in names})
-    fields = st.dictionaries(st.sampled_from(["file", "config", "layout", "label"]), text | st.binary(max_size=30))
+    value = text | st.integers() | st.dates().map(str)
+    url = path.format(
+        **{name: "".join(f"%{b:02x}" for b in data.draw(text | st.just("A")).encode()) for name in PATH_NAMES}
+    )
+    fields = st.dictionaries(
+        st.sampled_from(["file", "config", "layout", "label", "transaction", "model"]), text | st.binary(max_size=30)
+    )
     body = data.draw(st.sampled_from(["files", "data", "json"]))
-    content = data.draw(st.dictionaries(st.just("threshold_shift"), text | st.integers()) if body == "json" else fields)
-    query = data.draw(st.dictionaries(st.sampled_from(["after", "before", "limit", "draw"]), text | st.integers()))
+    content = data.draw(
+        st.dictionaries(st.sampled_from(JSON_NAMES), value | st.lists(text)) if body == "json" else fields
+    )
+    known = [one["name"] for one in paths[path][method].get("parameters", ()) if one["in"] == "query"]
+    query = data.draw(st.dictionaries(st.sampled_from(known), value) if known else st.just({}))
     response = api.request(method, url, params=query, **{body: content})
     assert response.status_code < 500 and '"accepted":true' not in response.text
     assert response.is_success or set(response.json()["error"]) == {"code", "message"}

@@ -15,7 +15,7 @@ from mmsign.models.training.fitting import fit
 from mmsign.models.training.settings import Training
 from mmsign.models.verifiers.dtw import DtwVerifier
 from mmsign.operators import FrontEndSettings, Recipe
-from mmsign.serving.service import access, tenants
+from mmsign.serving.service import access, publications
 from mmsign.serving.store.store import Store
 
 
@@ -97,4 +97,4 @@ def test_a_model_of_another_front_end_keeps_it_and_is_not_served():
     model = replace(installed_model("radar"), recipe=Recipe(front_end=FrontEndSettings(reach_m=1.2)))
     assert parse_model(model.to_bytes()).recipe.front_end.reach_m == 1.2
     with refused("other_recipe", "stations"):
-        tenants.publish(Store(), access.local_caller("default"), model)
+        publications.publish(Store(), access.local_caller("default"), model)

@@ -49,7 +49,7 @@ from mmsign.pipelines.simulate import Recorder, motions, simulate_features
 from mmsign.pipelines.train import _workers_that_fit, train
 from mmsign.serving.client import Client
 from mmsign.serving.server import Listening, serve_environment, serving
-from mmsign.serving.service import access, tenants
+from mmsign.serving.service import access, publications
 from mmsign.serving.service.adaptation import adapt_tenant
 from mmsign.serving.service.erasure import erase_signer
 from mmsign.serving.station.emulator import played
@@ -257,7 +257,7 @@ def test_a_tenant_is_adapted_with_nothing_in_the_clear_though_a_worker_is_killed
 
     store, served = Store(), installed_model("pen", "aligned")
     enrol_tenant(store, 11, skilled=2)
-    tenants.publish(store, BANK, served)
+    publications.publish(store, BANK, served)
     monkeypatch.setattr(comparison, "GENERATED_SIGNERS", 2)
     tracks = [derive(pen(0, signer), recipe=served.recipe)[1].track for signer in range(11)]
     secrets = [*(track[20:24].tobytes() for track in tracks), *(track[20:28, 0].tobytes() for track in tracks)]
@@ -284,7 +284,11 @@ def test_a_tenant_is_adapted_with_nothing_in_the_clear_though_a_worker_is_killed
     monkeypatch.setattr(loop, "saved_result", lambda data: (changed, saved_result(data)[1]))
     result = adapt_tenant(store, BANK, "pen", 16, progress, device="cpu")
     assert not leaks and {("reading", False), ("training", True), ("comparing", True)} <= looked
-    assert result.is_new and result.objections and tenants.served_model(store, "bank", "pen").version == served.version
+    assert (
+        result.is_new
+        and result.objections
+        and publications.served_model(store, "bank", "pen").version == served.version
+    )
     assert [point["step"] for point in result.model.training["curve"]] == list(range(0, 17, 2))
     assert not list(home.glob("mms*"))
     unsealed = ray.put(tracks * 20)
@@ -320,9 +324,9 @@ def test_two_replicas_serve_as_one_and_outlive_a_kill(place):
         with ThreadPoolExecutor(5) as pool:
             list(pool.map(lambda number: client.enrol("A", pen(number), radar(number)), range(5)))
         assert len(client.signer("A").references) == 10
-        tenants.publish(store, caller, installed_model("pen", "dtw"))
+        publications.publish(store, caller, installed_model("pen", "dtw"))
         assert client.verify("A", pen(0, signer=1)).model_version.startswith("dtw")
-        tenants.roll_back(store, caller, "pen")
+        publications.roll_back(store, caller, "pen")
         with played(radar(6)) as card:
             assert Station(client, Radar(card, SMALL), thin=True, reconnects=False).take("A").accepted
         raw = {"file": ("a.bin", words(radar(7)).tobytes()), "config": ("a.cfg", cli_text(SMALL))}

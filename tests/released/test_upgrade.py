@@ -19,7 +19,9 @@ from mmsign.operators.simulation.disguises import mapped, noised, resampled, ret
 from mmsign.pipelines.features import build_features
 from mmsign.pipelines.ingest import ingest
 from mmsign.pipelines.samples import Samples
-from mmsign.serving.service import access, signers, tenants
+from mmsign.serving.local_client import LocalClient
+from mmsign.serving.receipts import check_receipt
+from mmsign.serving.service import access, publications, signers, tenants
 from mmsign.serving.service.service import VerificationService
 from mmsign.serving.store import audit
 from mmsign.serving.store.restore import restore
@@ -90,12 +92,21 @@ def check_signer_store(store):
     assert [(row.id, row.references) for row in signers.list_signers(store, "bank")] == [("A", 8)]
     assert tenants.describe_tenant(store, "bank").threshold_shift == 0.25
     assert sum(event.action == "enrol" for event in audit.events(store, "bank")) == 10
+    bank = LocalClient(store, "bank")
+    earlier = [row for row in rows("trail.csv") if row["action"] == "verify" and row["signer"] == "A"]
+    assert earlier and [(one.id, one.reason) for one in bank.verdicts()] == [
+        (row["subject"], row["outcome"]) for row in earlier
+    ]
+    assert [row.id for row in bank.signers(search="a")] == ["A"]
+    published = [(one.version.partition("-")[0], one.served) for one in bank.models() if one.published]
+    assert published == [("aligned", True), ("dtw", False)]
     expected = {"g6-pen.mmsig": "match", "g0.csv": "replay", "g5.csv": "replay", "f0.csv": "no_match"}
     expected |= {"g6-radar.mmsig": "match", "g0.bin": "replay", "s0-radar.mmsig": "no_match"}
     assert {name: verify(service, signature(name)).reason for name in expected} == expected
     verdict = verify(service, signature("g7.csv"))
+    assert check_receipt(verdict.receipt, bank.receipt_keys())["accepted"]
     assert verdict.accepted and verdict.model_version == load_model("aligned.safetensors").version
-    assert tenants.roll_back(store, BANK, "pen").pen_model == load_model("dtw.safetensors").version
+    assert publications.roll_back(store, BANK, "pen").pen_model == load_model("dtw.safetensors").version
     assert len(enrol(service, signature("g8.csv")).references) == 9
 
 

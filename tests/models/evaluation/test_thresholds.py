@@ -14,7 +14,7 @@ from mmsign.models.training.fitting import fit
 from mmsign.models.training.settings import Training
 from mmsign.operators import derive
 from mmsign.pipelines.evaluate import score_signers
-from mmsign.serving.service import access, tenants
+from mmsign.serving.service import access, publications
 from mmsign.serving.store.store import Store
 
 
@@ -68,7 +68,7 @@ def test_calibrating_for_a_tenant_starts_from_the_model_that_it_is_served(mmsign
     mmsign("simulate generated site --sensor pen --signers 2 --genuine 4 --skilled 0 --imitative 0")
     mmsign("ingest site archive")
     extracted("archive", "features")
-    tenants.publish(Store(), access.local_caller("default"), served := strict(installed_model("pen")))
+    publications.publish(Store(), access.local_caller("default"), served := strict(installed_model("pen")))
     assert mmsign("calibrate features out.safetensors --publish default")[0] == 0
     assert load_model("out.safetensors").calibration.level(5).threshold >= served.calibration.level(5).threshold
 

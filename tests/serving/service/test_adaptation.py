@@ -13,19 +13,19 @@ from mmsign.models.evaluation.spreading import in_process
 from mmsign.models.model import installed_model, load_model, signer_mark
 from mmsign.models.training import adapting
 from mmsign.models.training.aligned_learner import AlignedLearner
-from mmsign.serving.service import adaptation, signers, tenants
+from mmsign.serving.service import adaptation, publications, signers
 from mmsign.serving.store.store import Store
 
 
 def served_version():
-    return tenants.served_model(Store(), "bank", "pen").version
+    return publications.served_model(Store(), "bank", "pen").version
 
 
 @pytest.fixture
 def served(monkeypatch):
     """A tenant with no forgeries, whose training only damages the encoder."""
     enrol_tenant(Store(), 11)
-    tenants.publish(Store(), BANK, model := installed_model("pen", "aligned"))
+    publications.publish(Store(), BANK, model := installed_model("pen", "aligned"))
     damaged = {"near": model.verifier.weights["near"][..., ::-1].copy()}
     monkeypatch.setattr(AlignedLearner, "needs_forgeries", False)
     monkeypatch.setattr(comparison, "GENERATED_SIGNERS", 5)
@@ -59,9 +59,9 @@ def test_without_forgeries_the_weights_go_half_the_way(served, monkeypatch):
 
 
 def test_a_model_that_was_published_meanwhile_stays(served):
-    tenants.publish(Store(), BANK, other := installed_model("pen", "dtw"))
+    publications.publish(Store(), BANK, other := installed_model("pen", "dtw"))
     with refused("changed"):
-        tenants.publish(Store(), BANK, installed_model("pen"), in_place_of=served)
+        publications.publish(Store(), BANK, installed_model("pen"), in_place_of=served)
     assert served_version() == other.version
 
 
@@ -80,6 +80,6 @@ def test_too_few_signers_are_refused_and_a_deleted_one_is_passed_over(served, mm
 
 
 def test_adapting_is_refused_at_once_where_too_few_signers_could_judge_it(served, mmsign):
-    tenants.publish(Store(), BANK, replace(served, seen=frozenset(signer_mark(f"bank/{one}") for one in range(8))))
+    publications.publish(Store(), BANK, replace(served, seen=frozenset(signer_mark(f"bank/{one}") for one in range(8))))
     status, text = mmsign("adapt --tenant bank")
     assert status == 2 and "not trained or calibrated on, and there are 3" in text

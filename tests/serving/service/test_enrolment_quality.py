@@ -14,7 +14,7 @@ from mmsign.operators.features import RECIPE, RECIPES, Recipe, derive
 from mmsign.operators.simulation.disguises import upsampled
 from mmsign.operators.simulation.signers import Generated
 from mmsign.serving.schemas import TenantChanges
-from mmsign.serving.service import enrolment, refusals, signers, tenants
+from mmsign.serving.service import enrolment, publications, refusals, signers, tenants
 from mmsign.serving.service.service import VerificationService
 from mmsign.serving.store.store import Store
 
@@ -39,7 +39,7 @@ def too_coarse(service, monkeypatch):
 
     enrol(service, *map(pen, range(5)))
     monkeypatch.setitem(RECIPES, "choosy", choosy)
-    tenants.publish(service.store, BANK, replace(installed_model("pen", "dtw"), recipe=Recipe("choosy")))
+    publications.publish(service.store, BANK, replace(installed_model("pen", "dtw"), recipe=Recipe("choosy")))
     return traces
 
 
@@ -92,7 +92,7 @@ def test_a_reference_that_is_refused_now_is_left_out(service, too_coarse):
     answer = enrol(service, pen(5))
     assert answer.quality[0].references == 5
     assert answer.quality[0].left_out == {answer.references[0].id: "the recording is too coarse"}
-    assert len(list(signers.enrolled(service.store, "bank", "A", "pen", Recipe("choosy")))) == 5
+    assert len(signers.genuine_references(service.store, "bank", "A", "pen", Recipe("choosy"))) == 5
 
 
 def test_a_signer_with_no_usable_reference_is_told_to_enrol_anew(service, too_coarse):

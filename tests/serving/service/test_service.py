@@ -17,7 +17,7 @@ from mmsign.models.model import installed_model
 from mmsign.operators.features import RECIPES
 from mmsign.operators.simulation import desk
 from mmsign.serving.schemas import TenantChanges
-from mmsign.serving.service import access, refusals, signers, tenants
+from mmsign.serving.service import access, publications, refusals, signers, tenants
 from mmsign.serving.service.service import VerificationService
 from mmsign.serving.store import audit, signer_record, tables
 from mmsign.serving.store.store import Store, StoreConfig
@@ -35,7 +35,7 @@ def test_verdicts(service):
     dot = PenTrace(pen(0).t, {"x": 0 * pen(0).t, "y": 0 * pen(0).t})
     assert verify(service, dot).reason == "sign_again"
     assert signers.describe_signer(service.store, "bank", "A").failures == 4
-    assert [event.outcome for event in audit.events(service.store, "bank", limit=2)] == ["sign_again", "replay"]
+    assert [event.outcome for event in audit.events(service.store, "bank")[:2]] == ["sign_again", "replay"]
     with refused("unknown_signer"):
         verify(service, pen(7), caller=NOTARY)
 
@@ -113,9 +113,9 @@ def test_concurrent_enrolments_all_count(store):
 def test_an_acknowledged_enrolment_outlives_a_kill(store):
     script = f"""
 import os, pathlib, support
-from mmsign.serving.service import access
-from mmsign.serving.service import attempts
-from mmsign.serving.service import service
+from mmsign.serving.service import publications, access
+from mmsign.serving.service import publications, attempts
+from mmsign.serving.service import publications, service
 from mmsign.serving.store import store
 place = store.StoreConfig(pathlib.Path({str(store.config.home)!r}), {store.config.database_url!r})
 offered = [(attempts.Attempt.of("", support.pen(0)), "genuine")]
@@ -137,23 +137,23 @@ def test_a_change_on_one_replica_holds_at_once_on_another(service):
 
 def test_a_tenant_rolls_to_a_model_and_back_without_signing_again(service):
     enrol(service, *map(pen, range(5)), caller=NOTARY)
-    tenants.publish(service.store, BANK, installed_model("pen", "dtw"))
+    publications.publish(service.store, BANK, installed_model("pen", "dtw"))
     assert verify(service, pen(6)).model_version.startswith("dtw")
     assert verify(service, pen(6), caller=NOTARY).model_version.startswith("meta")
-    tenants.roll_back(service.store, BANK, "pen")
+    publications.roll_back(service.store, BANK, "pen")
     tenants.change_tenant(service.store, BANK, TenantChanges(threshold_shift=20))
     assert (strict := verify(service, pen(7))).model_version.startswith("meta") and not strict.accepted
 
 
 def test_a_tenant_keeps_its_model_when_the_recipe_changes(service, earlier_recipe):
-    tenants.publish(service.store, BANK, earlier_recipe)
+    publications.publish(service.store, BANK, earlier_recipe)
     tenants.change_tenant(service.store, BANK, TenantChanges(follow_drift=True))
     assert (verdict := verify(service, pen(6))).accepted and verdict.model_version == earlier_recipe.version
     assert not verify(service, pen(0, label="skilled")).accepted
 
 
 def test_no_other_model_stands_in_for_one_that_cannot_be_used(service, earlier_recipe):
-    tenants.publish(service.store, BANK, earlier_recipe)
+    publications.publish(service.store, BANK, earlier_recipe)
     del RECIPES["r0"]
     with refused("unavailable", "upgrade mmsign"):
         verify(service, pen(6))

@@ -13,7 +13,7 @@ from support import pen, refused
 from mmsign.models.model import installed_model
 from mmsign.serving.schemas import TenantChanges
 from mmsign.serving.server import Listening, serving
-from mmsign.serving.service import access, signers, tenants
+from mmsign.serving.service import access, publications, signers, tenants
 from mmsign.serving.service.service import VerificationService
 from mmsign.serving.store import audit, backup
 from mmsign.serving.store.restore import restore
@@ -41,7 +41,7 @@ def test_a_restore_keeps_the_newer_trail_and_what_was_seen(service, tmp_path):
     backup.back_up(service.store, tmp_path / "backup")
     assert verify(service, pen(6)).accepted
     restore(service.store, tmp_path / "backup", replace=True)
-    assert [event.action for event in audit.events(service.store, "bank", limit=3)] == ["restore", "verify", "enrol"]
+    assert [event.action for event in audit.events(service.store, "bank")[:3]] == ["restore", "verify", "enrol"]
     assert verify(service, pen(6)).reason == "replay"
 
 
@@ -65,7 +65,7 @@ def test_a_restore_loosens_nothing_and_says_what_stays(service, tmp_path):
     tenants.change_tenant(store, BANK, TenantChanges(follow_drift=True))
     backup.back_up(store, tmp_path / "backup")
     tenants.change_tenant(store, BANK, TenantChanges(threshold_shift=2, follow_drift=False))
-    before = tenants.publish(store, BANK, installed_model("pen", "dtw"))
+    before = publications.publish(store, BANK, installed_model("pen", "dtw"))
     for number in range(5):
         verify(service, pen(number, signer=1))
     notes = "\n".join(restore(store, tmp_path / "backup", replace=True))
@@ -77,7 +77,7 @@ def test_a_restore_loosens_nothing_and_says_what_stays(service, tmp_path):
 
 def test_a_lost_store_comes_back_with_its_settings_model_and_trail(service, tmp_path):
     tenants.change_tenant(service.store, BANK, TenantChanges(threshold_shift=0.5))
-    before = tenants.publish(service.store, BANK, installed_model("pen", "dtw"))
+    before = publications.publish(service.store, BANK, installed_model("pen", "dtw"))
     backup.back_up(service.store, tmp_path / "backup")
     trail = [event.action for event in audit.events(service.store, "bank")]
     fresh = Store(StoreConfig(service.store.config.home, f"sqlite:///{tmp_path}/fresh.db"))
@@ -133,7 +133,7 @@ def test_a_restore_loses_no_audit_row_that_is_committed_meanwhile(service, tmp_p
         lambda connection: record(connection, "bank", "someone", "meanwhile"),
         lambda: restore(store, tmp_path / "backup", replace=True),
     )
-    assert [event.action for event in audit.events(store, "bank", limit=3)] == ["restore", "meanwhile", "enrol"]
+    assert [event.action for event in audit.events(store, "bank")[:3]] == ["restore", "meanwhile", "enrol"]
 
 
 @pytest.mark.parametrize("store", ["postgresql"], indirect=True)

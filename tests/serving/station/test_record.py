@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from mock_radar import START, RealCard, rig
-from support import MMSIGN, SMALL, pen, radar, refused, until, words
+from support import MMSIGN, QUIET, SMALL, pen, radar, refused, until, words
 
 from mmsign.formats import Capture, read_dataset, write_capture
 from mmsign.formats.errors import PoorSignature
 from mmsign.formats.radar.settings import cli_text, read_profile
-from mmsign.operators import derive
+from mmsign.operators import derive, extract
 from mmsign.operators.simulation.scene import Scene, simulate
 from mmsign.serving.station import signing, spool
 from mmsign.serving.station.emulator import datagrams
@@ -177,3 +177,11 @@ def test_names_and_labels_are_checked_before_anything_is_recorded():
             take_labels(signer, "skilled", 1, forger, simulated=False)
     with refused("bad_setting", "--label"):
         take_labels("A", "genuine", 1, "B", simulated=False)
+
+
+def test_frames_of_one_chirp_keep_the_rest_before_the_signature(mmsign):
+    profile = replace(SMALL, loops=1, frame_period_s=0.002)
+    capture = simulate(pen(0), profile, QUIET, 1)
+    write_capture(Path("fast.bin"), capture.capture)
+    assert mmsign("record out --replay fast.bin --signer A")[0] == 0
+    assert extract(read_dataset("out")[0].read()).start_s > min(capture.start_s - 0.1, 0.3)

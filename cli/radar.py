@@ -96,7 +96,7 @@ def station(
     config: Config = None,
     layout: Layout = "",
     replay: Replay = None,
-    enroll: Annotated[bool, Option("--enroll", help="Enrol what is signed. Needs an admin key.")] = False,
+    enroll: Annotated[bool, Option("--enroll", help="Enrol what is signed. Needs an enroller or admin key.")] = False,
     keep: Annotated[Path | None, Option(help="Keep raw captures in this folder, for `ingest`.")] = None,
     thin: Annotated[bool, Option("--thin", help="Stream raw frames, and leave the front end to the service.")] = False,
     authority: Authority = None,

@@ -90,7 +90,7 @@ class Doctor:
         self._checked("profile", f"{found}, {bytes_per_s(profile) / 1e6:.1f} MB/s", fault)
 
     def _check_samples(self, capture: Capture) -> None:
-        self._checked("samples", f"{capture.frames} frames came, and fit the settings")
+        self._checked("samples", "frames arrive, and fit the settings")
         gated = gate_capture(capture)
         lost = f"{gated.lost_share:.1%} of the chirps lost packets"
         mend = "connect the card straight to a gigabit port, raise the receive buffer, and close other programs"

@@ -36,8 +36,8 @@ class Station:
         caller = self.client.me()
         if not self.enrolling:
             self.client.signer(signer)
-        elif caller.role != "admin":
-            raise InputError("forbidden", "enrolling needs an admin key; a station key can only verify")
+        elif caller.role not in ("enroller", "admin"):
+            raise InputError("forbidden", "enrolling needs an enroller or admin key; a station key can only verify")
         prompt = f"{signer} may sign now"
         if self.thin:
             return self.radar.retried(partial(self._streamed, signer, prompt), self.notice)

@@ -11,7 +11,9 @@ from mmsign.formats.pen.files import MAX_PEN_BYTES, parse_pen
 from mmsign.formats.pen.foreign import foreign_file
 from mmsign.formats.pen.trace import PenTrace
 from mmsign.formats.radar.capture import CAPTURE_ENDINGS, Capture, read_capture
+from mmsign.formats.radar.foreign import HEAD_BYTES, foreign_radar_file, foreign_samples
 from mmsign.formats.radar.packets import PCAP_MAGICS
+from mmsign.formats.radar.settings import is_settings
 from mmsign.formats.signature import SIGNATURE_ENDING, Sensor, Signature, parse_signature
 
 MAX_KEPT_BYTES = 8 * MAX_PEN_BYTES
@@ -35,11 +37,13 @@ def read_recording(path: str | Path, config: str | Path | None = None, layout: s
 
 def read_open_file(name: str, file: IO[bytes], as_capture: Callable[[], Capture], has_config: bool) -> Recording:
     """Tells the kind of a file or upload from its first bytes. Only its caller knows where a capture's settings are."""
-    if not (head := file.read(iso19794.MAX_WRAPPER_BYTES)):
+    if not (head := file.read(HEAD_BYTES)):
         raise InputError("empty", f"{name}: the file is empty")
-    if _is_capture(name, head, has_config=has_config):
-        return as_capture()
-    return parse_recording(name, head + file.read(MAX_KEPT_BYTES))
+    if not _is_capture(name, head[: iso19794.MAX_WRAPPER_BYTES], has_config=has_config):
+        return parse_recording(name, head + file.read(MAX_KEPT_BYTES))
+    if refusal := foreign_samples(head):  # No settings would help, so none are asked for.
+        raise InputError(refusal.code, f"{name}: {refusal}")
+    return as_capture()
 
 
 def parse_recording(name: str, data: bytes) -> Signature:
@@ -47,7 +51,10 @@ def parse_recording(name: str, data: bytes) -> Signature:
     try:
         return parse_signature(data) if name.lower().endswith(SIGNATURE_ENDING) or _is_kept(data) else parse_pen(data)
     except InputError as error:
-        raise InputError(error.code, f"{name}: {error}") from None
+        cause = foreign_radar_file(name, data) or error
+        if cause is error and is_settings(name, data):
+            cause = InputError("bad_request", "these are radar settings; give them as the config of a capture")
+        raise InputError(cause.code, f"{name}: {cause}") from None
 
 
 def _is_kept(head: bytes) -> bool:

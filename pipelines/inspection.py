@@ -8,8 +8,9 @@ import numpy as np
 from mmsign.formats.errors import InputError
 from mmsign.formats.pen.trace import PenTrace
 from mmsign.formats.radar.capture import Capture
+from mmsign.formats.radar.foreign import head_of
 from mmsign.formats.radar.profile import RadarProfile
-from mmsign.formats.radar.settings import SETTINGS_ENDINGS, read_profile
+from mmsign.formats.radar.settings import is_settings, read_profile
 from mmsign.formats.recording import read_recording
 from mmsign.models import model_file
 from mmsign.operators.pen.track import PEN_TRACK, pen_track
@@ -21,14 +22,10 @@ MAML_SETTINGS = ("variant", "augmentations", "random_tasks", "tasks")
 
 
 def inspect(path: Path, config: Path | None = None, layout: str = "", plot: Path | None = None) -> dict[str, Any]:
-    if path.name.lower().endswith((*SETTINGS_ENDINGS, ".lua")):
-        profile = read_profile(path)
-        return _settings(profile) | {
-            "frames": profile.planned_frames,
-            "notes": [profile.undecodable] if profile.undecodable else [],
-        }
     if model_file.is_model_file(path):
         return _model(path)
+    if path.is_file() and is_settings(path.name, head_of(path)):
+        return _settings_file(read_profile(path))
     recording = read_recording(path, config, layout)
     if isinstance(recording, PenTrace):
         return _pen(recording, plot)
@@ -55,6 +52,15 @@ def inspect(path: Path, config: Path | None = None, layout: str = "", plot: Path
         plot_capture(plot, whole, radar)
     mover = dict(zip(("strongest_mover_range_m", "strongest_mover_velocity_m_per_s"), whole.strongest_mover))
     return found | {"strongest_range_m": whole.strongest_range_m, **mover, "notes": list(recording.notes)}
+
+
+def _settings_file(profile: RadarProfile) -> dict[str, Any]:
+    notes = []
+    try:
+        profile.require_decodable()
+    except InputError as error:
+        notes.append(error.message)
+    return _settings(profile) | {"frames": profile.planned_frames, "notes": notes}
 
 
 def _settings(profile: RadarProfile) -> dict[str, Any]:

@@ -26,7 +26,6 @@ WITHOUT_TIMES = {
 OTHER_FILES = {
     rb"PK\x03\x04|\xd0\xcf\x11\xe0": "this is a zip file, or a workbook or document; save the points as CSV UTF-8",
     rb"RIFF....UINK": f"Wacom's Universal Ink Model is not read; {WHAT_TO_EXPORT}",
-    rb"<.{0,2000}<apiname_": "this is mmWave Studio's XML, which is not read; use the .mmwave.json that Studio saves",
 }
 HEAD_BYTES = 4096
 

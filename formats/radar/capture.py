@@ -3,6 +3,7 @@
 import json
 import mmap
 import os
+import re
 import tempfile
 import weakref
 from collections.abc import Callable, Iterator, Sequence
@@ -19,14 +20,17 @@ from numpy.typing import NDArray
 from mmsign.formats.errors import InputError
 from mmsign.formats.files import write_file, written
 from mmsign.formats.radar import packets
-from mmsign.formats.radar.plausibility import check_samples, refuse_other_formats
+from mmsign.formats.radar.foreign import HEAD_BYTES, STUDIO_SETUP, foreign_radar_file, foreign_samples, head_of
+from mmsign.formats.radar.plausibility import check_samples
 from mmsign.formats.radar.profile import RadarProfile
-from mmsign.formats.radar.settings import LUA, SETTINGS_ENDINGS, cli_text, read_profile
+from mmsign.formats.radar.settings import SETTINGS_ENDINGS, cli_text, read_profile
 from mmsign.formats.radar.siblings import SPLIT_NAME, siblings
 
 CAPTURE_ENDINGS = (".bin", ".pcap", ".pcapng", ".raw")
 SIMULATED = b"% Simulated by mmsign."
 """Opens the settings of a capture that no radar recorded, so that it is never taken for a real one."""
+SIBLINGS_TRIED = 4
+"""Of the files beside a capture that may be its settings, so that a large folder costs no more than a small one."""
 
 Frames = NDArray[np.int16]
 """[frame, loop, word], in the order that the card sent them."""
@@ -51,8 +55,7 @@ def read_capture(path: str | Path, config: str | Path | None = None, layout: str
     """Opens a DCA1000 recording. Only its first chirps are read until the frames are asked for."""
     path = Path(path)
     paths = split_parts(path)
-    with paths[0].open("rb") as file:
-        is_pcap = file.read(4) in packets.PCAP_MAGICS
+    is_pcap = head_of(paths[0])[:4] in packets.PCAP_MAGICS
     profile = read_profile(config or find_settings(path))
     if not is_pcap:  # A pcap holds what was on the wire, which the capture tool never touched.
         profile = _with_capture_tool(profile, path, settled="plain" in layout or "reordered" in layout)
@@ -61,10 +64,7 @@ def read_capture(path: str | Path, config: str | Path | None = None, layout: str
 
 
 def _says_simulated(settings: Path) -> bool:
-    if not settings.is_file():
-        return False
-    with settings.open("rb") as file:
-        return file.read(len(SIMULATED)) == SIMULATED
+    return settings.is_file() and head_of(settings).startswith(SIMULATED)
 
 
 def open_capture(name: str, parts: Sequence[Path | IO[bytes]], profile: RadarProfile) -> Capture:
@@ -130,14 +130,15 @@ def find_settings(path: Path) -> Path:
     for name in (f"{stem}{ending}".lower() for stem in stems for ending in SETTINGS_ENDINGS):
         if name in names:
             return names[name]
-    found = list(islice(names.values(), 4))
+    found = list(islice(names.values(), SIBLINGS_TRIED))
     if len(found) == 1:
         return found[0]
     if found:
         listed = ", ".join(sibling.name for sibling in found)
         raise InputError("no_settings", f"{path.name}: several settings files could apply ({listed}); use --config")
-    if listing.has_lua:
-        raise InputError("undecodable", f"{path.name}: {LUA}")
+    for unread in filter(Path.is_file, listing.unread_settings[:SIBLINGS_TRIED]):
+        if refusal := foreign_radar_file(unread.name, head_of(unread)):
+            raise InputError(refusal.code, f"{path.name} has only {unread.name} for settings: {refusal}")
     raise InputError(
         "no_settings",
         f"{path.name} has no radar settings; put its .cfg, .mmwave.json or _LogFile.txt beside it, or use --config",
@@ -151,7 +152,7 @@ def _with_capture_tool(profile: RadarProfile, path: Path, *, settled: bool) -> R
     for candidate in siblings(path.parent).json:
         with candidate.open(encoding="utf-8-sig", errors="replace") as file:
             text = file.read(1 << 16)
-        if '"DCA1000Config"' not in text:
+        if '"DCA1000Config"' not in text or re.search(STUDIO_SETUP, text.encode()):
             continue
         try:
             tool = json.loads(text)["DCA1000Config"]
@@ -192,7 +193,8 @@ class _Stream:
 
 
 def _open(stream: _Stream, profile: RadarProfile) -> Capture:
-    refuse_other_formats(stream.read(0, 4096).tobytes())
+    if refusal := foreign_samples(stream.read(0, HEAD_BYTES).tobytes()):
+        raise refusal
     frames, left_over = divmod(stream.size, profile.frame_bytes)
     if not frames:
         raise InputError(

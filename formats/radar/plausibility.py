@@ -9,19 +9,10 @@ from numpy.typing import NDArray
 from mmsign.formats.errors import InputError
 from mmsign.formats.radar.profile import RadarProfile
 
-HSI_HEADER = (0x0CDA0ADC0CDA0ADC).to_bytes(8, "little")
-VISUALIZER_HEADER = bytes([2, 1, 4, 3, 6, 5, 8, 7])
 LOOPS_CHECKED = 8
 # Real, correctly read scenes range from +2 dB to +33 dB of echoes over their mirror images.
 PLAINLY_RIGHT_DB = 15.0
 PLAINLY_BETTER_DB = 12.0
-
-
-def refuse_other_formats(head: bytes) -> None:
-    if HSI_HEADER in head or b"\xdc\x0a\xdc\x0a\xda\x0c\xda\x0c" in head:
-        raise InputError("undecodable", "the samples are wrapped in HSI headers; record with lvdsStreamCfg -1 0 1 0")
-    if VISUALIZER_HEADER in head:
-        raise InputError("undecodable", "this is a Visualizer recording of detections; record samples with a DCA1000")
 
 
 def check_samples(profile: RadarProfile, frame: NDArray[np.int16]) -> RadarProfile:

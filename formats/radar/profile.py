@@ -10,6 +10,7 @@ from mmsign.formats.errors import InputError
 
 LIGHT_M_PER_S = 299_792_458.0
 MAX_FRAME_BYTES = 64 << 20
+MAX_CHIRPS_PER_LOOP, MAX_LOOPS = 32, 4096
 
 LAYOUT_WORDS: dict[str, dict[str, object]] = {
     "two-lane": {"lanes": 2},
@@ -58,8 +59,8 @@ class RadarProfile:
             "samples per chirp": (self.samples, 32, 4096),
             "sample rate (ksps)": (self.sample_rate_hz / 1e3, 100, 1e5),
             "receiver mask": (self.rx_mask, 1, 15),
-            "chirps per loop": (len(self.tx_masks), 1, 32),
-            "loops per frame": (self.loops, 1, 4096),
+            "chirps per loop": (len(self.tx_masks), 1, MAX_CHIRPS_PER_LOOP),
+            "loops per frame": (self.loops, 1, MAX_LOOPS),
             "frame period (ms)": (self.frame_period_s * 1e3, 0.3, 2000),
             "frame count": (self.planned_frames, 0, 1e9),
             "bits per sample": (self.bits, 12, 16),

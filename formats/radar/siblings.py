@@ -9,6 +9,8 @@ from pathlib import Path
 from mmsign.formats.radar.settings import SETTINGS_ENDINGS
 
 SPLIT_NAME = re.compile(r"(?P<stem>.*)_Raw_(?P<number>\d+)", re.IGNORECASE)
+CAPTURE_TOOL_LOG = "cli_logfile.txt"
+"""It is named like Studio's log, and holds no settings."""
 QUIET_NS = 2_000_000_000
 
 
@@ -19,7 +21,8 @@ class Siblings:
     parts: dict[tuple[str, str], dict[int, Path]] = field(default_factory=dict)
     """The numbered files of each split recording, by its stem and ending."""
     json: list[Path] = field(default_factory=list)
-    has_lua: bool = False
+    unread_settings: list[Path] = field(default_factory=list)
+    """Files that may be those of Studio's that are not read."""
 
 
 def siblings(folder: Path) -> Siblings:
@@ -32,11 +35,12 @@ def siblings(folder: Path) -> Siblings:
 def _listed(folder: Path, *_changed: int) -> Siblings:
     found = Siblings()
     for path in sorted(folder.glob("[!.]*")):
-        if (name := path.name.lower()).endswith(SETTINGS_ENDINGS):
+        if (name := path.name.lower()).endswith(SETTINGS_ENDINGS) and name != CAPTURE_TOOL_LOG:
             found.settings[name] = path
         elif name.endswith(".json"):
             found.json.append(path)
         elif part := SPLIT_NAME.fullmatch(path.stem):
             found.parts.setdefault((part["stem"], path.suffix), {})[int(part["number"])] = path
-        found.has_lua |= name.endswith(".lua")
+        if name.endswith((".lua", ".xml", ".setup.json")):
+            found.unread_settings.append(path)
     return found

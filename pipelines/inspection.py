@@ -7,11 +7,11 @@ import numpy as np
 
 from mmsign.formats.errors import InputError
 from mmsign.formats.pen.trace import PenTrace
-from mmsign.formats.radar.capture import Capture
+from mmsign.formats.radar.capture import Capture, SlippedCapture
 from mmsign.formats.radar.foreign import head_of
 from mmsign.formats.radar.profile import RadarProfile
 from mmsign.formats.radar.settings import is_settings, read_profile
-from mmsign.formats.recording import read_recording
+from mmsign.formats.recording import Recording, read_recording
 from mmsign.models import model_file
 from mmsign.operators.pen.track import PEN_TRACK, pen_track
 from mmsign.operators.radar.front_end import extract
@@ -26,7 +26,15 @@ def inspect(path: Path, config: Path | None = None, layout: str = "", plot: Path
         return _model(path)
     if path.is_file() and is_settings(path.name, head_of(path)):
         return _settings_file(read_profile(path))
-    recording = read_recording(path, config, layout)
+    try:
+        return _recording(read_recording(path, config, layout), plot)
+    except SlippedCapture as slipped:
+        found = _recording(slipped.capture, plot)
+        problems = [f"{slipped.code}: {slipped}", *found["problems"]]
+        return found | {"lost_share": max(found["lost_share"], slipped.misplaced_share), "problems": problems}
+
+
+def _recording(recording: Recording, plot: Path | None) -> dict[str, Any]:
     if isinstance(recording, PenTrace):
         return _pen(recording, plot)
     radar = extract(recording)

@@ -10,28 +10,33 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mmsign.formats.errors import InputError
+from mmsign.formats.errors import InputError, PoorSignature
 from mmsign.formats.files import write_file, written
 from mmsign.formats.radar import packets
 from mmsign.formats.radar.foreign import HEAD_BYTES, STUDIO_SETUP, foreign_radar_file, foreign_samples, head_of
-from mmsign.formats.radar.plausibility import check_samples
+from mmsign.formats.radar.plausibility import check_samples, idle_columns
 from mmsign.formats.radar.profile import RadarProfile
 from mmsign.formats.radar.settings import SETTINGS_ENDINGS, cli_text, read_profile
 from mmsign.formats.radar.siblings import SPLIT_NAME, siblings
+from mmsign.formats.radar.slips import find_slip, missing_packet_bytes
 
 CAPTURE_ENDINGS = (".bin", ".pcap", ".pcapng", ".raw")
 SIMULATED = b"% Simulated by mmsign."
 """Opens the settings of a capture that no radar recorded, so that it is never taken for a real one."""
 SIBLINGS_TRIED = 4
 """Of the files beside a capture that may be its settings, so that a large folder costs no more than a small one."""
+CHUNK_BYTES = 1 << 16
+"""Small enough to stay in the cache while it is cut into packets."""
+LATE_START = "begins within a chirp (or these are not its settings)"
 
+Item = TypeVar("Item")
 Frames = NDArray[np.int16]
 """[frame, loop, word], in the order that the card sent them."""
 
@@ -51,13 +56,34 @@ class Capture:
         return Capture(profile, len(frames), lambda n: (frames[at : at + n] for at in range(0, len(frames), n)))
 
 
+class SlippedCapture(PoorSignature):
+    """Packets are missing with no fill. How many cannot be told, so the later samples have no known time."""
+
+    capture: Capture
+    """As the file has it, for inspection only."""
+    misplaced_share: float
+
+    @staticmethod
+    def at(slip: int, name: str, capture: Capture) -> "SlippedCapture":
+        frame, loop = divmod(slip, capture.profile.loops)
+        seconds = frame * capture.profile.frame_period_s + loop * capture.profile.loop_s
+        fault = f"slips by a packet or more near {seconds:.2f} s" if slip else LATE_START
+        error = SlippedCapture(
+            "packets_lost",
+            f"{name}: the stream {fault}, so the later samples are out of place; "
+            "record again with a tool that fills lost packets with zeros or keeps their headers",
+        )
+        error.capture, error.misplaced_share = capture, 1 - slip / (capture.frames * capture.profile.loops)
+        return error
+
+
 def read_capture(path: str | Path, config: str | Path | None = None, layout: str = "") -> Capture:
-    """Opens a DCA1000 recording. Only its first chirps are read until the frames are asked for."""
+    """Opens a DCA1000 recording. Only a few of its chirps are read until the frames are asked for."""
     path = Path(path)
     paths = split_parts(path)
-    is_pcap = head_of(paths[0])[:4] in packets.PCAP_MAGICS
+    as_sent = packets.is_as_sent(head_of(paths[0]))
     profile = read_profile(config or find_settings(path))
-    if not is_pcap:  # A pcap holds what was on the wire, which the capture tool never touched.
+    if not as_sent:
         profile = _with_capture_tool(profile, path, settled="plain" in layout or "reordered" in layout)
     capture = open_capture(path.name, paths, profile.with_layout(layout))
     return replace(capture, simulated=_says_simulated(path.with_suffix(".cfg")))
@@ -69,28 +95,46 @@ def _says_simulated(settings: Path) -> bool:
 
 def open_capture(name: str, parts: Sequence[Path | IO[bytes]], profile: RadarProfile) -> Capture:
     source = _Stream([(part, os.stat(part if isinstance(part, Path) else part.fileno()).st_size) for part in parts])
-    head = source.read(0, 4096).tobytes()
+    head = source.read(0, HEAD_BYTES).tobytes()
     try:
         profile.require_decodable()
-        if head[:4] in packets.PCAP_MAGICS or packets.has_record_headers(head):
-            stream = tempfile.TemporaryFile(buffering=1 << 20)  # noqa: SIM115 (it lives as long as the capture)
-            parse = packets.pcap_packets if head[:4] in packets.PCAP_MAGICS else packets.recorded_packets
-            source = _Stream([(stream, packets.reassemble(_packets(parts, parse), profile.frame_bytes, stream))])
-            weakref.finalize(source, stream.close)
-        return _open(source, profile)
+        if head[:4] in packets.PCAP_MAGICS:
+            source = _reassembled(_from_each(parts, packets.pcap_packets), profile)
+        elif framing := packets.find_framing(head):
+            source = _reassembled(packets.kept_packets(_from_each(parts, _chunks), framing), profile)
+        capture, slip = _open(source, profile)
     except InputError as error:
         raise InputError(error.code, f"{name}: {error}") from None
+    if slip is not None:
+        raise SlippedCapture.at(slip, name, capture)
+    return capture
 
 
 def _opened(part: Path | IO[bytes]) -> AbstractContextManager[IO[bytes]]:
     return part.open("rb") if isinstance(part, Path) else nullcontext(part)
 
 
-def _packets(parts: Sequence[Path | IO[bytes]], parse: Callable[[IO[bytes]], Iterator]) -> Iterator[packets.Packet]:
+def _from_each(parts: Sequence[Path | IO[bytes]], read: Callable[[IO[bytes]], Iterator[Item]]) -> Iterator[Item]:
     for part in parts:
         with _opened(part) as file:
             file.seek(0)
-            yield from parse(file)
+            yield from read(file)
+
+
+def _chunks(file: IO[bytes]) -> Iterator[bytes]:
+    return iter(partial(file.read, CHUNK_BYTES), b"")
+
+
+def _reassembled(arrivals: Iterator[packets.Packet], profile: RadarProfile) -> "_Stream":
+    """The sample stream, from the start of the first frame that has a packet."""
+    if not (early := list(islice(arrivals, packets.LATEST_PACKETS))):
+        raise InputError("no_samples", f"no sample packets (UDP port {packets.DATA_PORT}) are in this recording")
+    offset, payload = min(early)
+    frame_bytes = profile.frame_bytes * _lane_pairs(profile, payload)
+    file = tempfile.TemporaryFile(buffering=1 << 20)  # noqa: SIM115 (it lives as long as the capture)
+    stream = _Stream([(file, packets.reassemble(chain(early, arrivals), offset - offset % frame_bytes, file))])
+    weakref.finalize(stream, file.close)
+    return stream
 
 
 def write_capture(path: Path, capture: Capture) -> None:
@@ -192,31 +236,54 @@ class _Stream:
         return pieces[0] if len(pieces) == 1 else np.concatenate(pieces or [np.empty(0, np.uint8)])
 
 
-def _open(stream: _Stream, profile: RadarProfile) -> Capture:
-    if refusal := foreign_samples(stream.read(0, HEAD_BYTES).tobytes()):
+def _lane_pairs(profile: RadarProfile, piece: bytes) -> int:
+    """Two if the card stored four lanes of a radar that sends real samples on two, as AWR294x captures often have."""
+    if profile.is_complex or profile.lanes == 4 or profile.reordered:
+        return 1
+    return 2 if idle_columns(np.frombuffer(piece, "<i2", len(piece) // 2)) == [2, 3, 6, 7] else 1
+
+
+def _open(stream: _Stream, profile: RadarProfile) -> tuple[Capture, int | None]:
+    if refusal := foreign_samples(head := stream.read(0, HEAD_BYTES).tobytes()):
         raise refusal
-    frames, left_over = divmod(stream.size, profile.frame_bytes)
+    middle = stream.read(stream.size // 2 // HEAD_BYTES * HEAD_BYTES, HEAD_BYTES)  # The head may be zero fill.
+    lane_pairs = _lane_pairs(profile, head + middle.tobytes())
+    frames, left_over = divmod(stream.size, frame_bytes := profile.frame_bytes * lane_pairs)
     if not frames:
         raise InputError(
             "no_whole_frame",
-            f"{stream.size:,} bytes hold no whole frame of {profile.frame_bytes:,}; "
+            f"{stream.size:,} bytes hold no whole frame of {frame_bytes:,}; "
             "check that the settings are those of this recording",
         )
     notes = []
+    if lane_pairs > 1:
+        notes.append("the card stored four lanes, and the two idle ones were dropped")
     if left_over:
-        notes.append(f"the last frame is cut ({left_over:,} of {profile.frame_bytes:,} bytes) and was dropped")
+        notes.append(f"the last frame is cut ({left_over:,} of {frame_bytes:,} bytes) and was dropped")
     if profile.planned_frames not in (0, frames):
         notes.append(f"the settings plan {profile.planned_frames} frames, and the recording holds {frames}")
-    blocks = partial(_blocks, stream, profile, frames)
-    checked = check_samples(replace(profile, msb_toggled=False), next(blocks(1))[0])
-    return Capture(checked, frames, blocks, tuple(notes))
+    read_loops = partial(_read_loops, stream, profile, lane_pairs)
+    checked = check_samples(replace(profile, msb_toggled=False), read_loops(0, profile.loops))
+    missing_words = missing_packet_bytes(stream.size, frame_bytes) // (2 * lane_pairs)
+    slip = find_slip(checked, frames * profile.loops, lambda number: read_loops(number, 1)[0], missing_words)
+    return Capture(checked, frames, partial(_blocks, read_loops, profile.loops, frames), tuple(notes)), slip
 
 
-def _blocks(stream: _Stream, profile: RadarProfile, frames: int, count: int) -> Iterator[Frames]:
-    for first in range(0, frames, count):
-        raw = stream.read(first * profile.frame_bytes, min(count, frames - first) * profile.frame_bytes)
-        words = raw.view("<i2").reshape(-1, profile.loops, profile.loop_words)
-        if profile.msb_toggled:
-            # Zero fill may or may not be toggled; either way it must come out as zeros.
-            words = np.where(words == 0, words, words ^ np.int16(-0x8000))
-        yield words
+def _read_loops(stream: _Stream, profile: RadarProfile, lane_pairs: int, first: int, count: int) -> NDArray[np.int16]:
+    """[loop, word], counted from the start of the recording."""
+    loop_bytes = 2 * profile.loop_words * lane_pairs
+    words = stream.read(first * loop_bytes, count * loop_bytes).view("<i2")
+    if lane_pairs > 1:
+        words = words.view("<i4")[::lane_pairs].copy().view("<i2")
+    if profile.msb_toggled:
+        # Zero fill may or may not be toggled; either way it must come out as zeros.
+        words = np.where(words == 0, words, words ^ np.int16(-0x8000))
+    return words.reshape(count, profile.loop_words)
+
+
+def _blocks(
+    read_loops: Callable[[int, int], NDArray[np.int16]], loops: int, frames: int, most: int
+) -> Iterator[Frames]:
+    for first in range(0, frames, most):
+        count = min(most, frames - first)
+        yield read_loops(first * loops, count * loops).reshape(count, loops, -1)

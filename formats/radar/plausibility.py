@@ -13,6 +13,13 @@ LOOPS_CHECKED = 8
 # Real, correctly read scenes range from +2 dB to +33 dB of echoes over their mirror images.
 PLAINLY_RIGHT_DB = 15.0
 PLAINLY_BETTER_DB = 12.0
+NEAR_FULL_SCALE = 24576
+OFFSET_BINARY_SHARE = 0.6
+"""Of the samples lie near full scale when zero is stored as 32,768. A tone that fills the range has 46% there."""
+LEAST_TELLING_SHARE = 0.1
+"""Of all words. One receiver on a TSW1400's four lanes fills a quarter of them."""
+IDLE_SHARE = 0.5
+"""An idle lane also holds some stale values."""
 
 
 def check_samples(profile: RadarProfile, frame: NDArray[np.int16]) -> RadarProfile:
@@ -32,13 +39,30 @@ def check_samples(profile: RadarProfile, frame: NDArray[np.int16]) -> RadarProfi
     return profile
 
 
+def idle_columns(words: NDArray[np.int16]) -> list[int]:
+    """Which of every eight words hold only an idle lane's zeros or ones, while the others hold samples."""
+    columns = words.ravel()[: words.size - words.size % 8].reshape(-1, 8)
+    columns = columns[columns.any(axis=1)]
+    filler = np.count_nonzero((columns == 0) | (columns == -1), axis=0)
+    return np.flatnonzero(filler - filler.min() > IDLE_SHARE * len(columns)).tolist()
+
+
 def _check_values(profile: RadarProfile, words: NDArray[np.int16]) -> None:
     size = np.abs(words.astype(np.int32))
-    if np.mean(size > 24576) > 0.9 and np.mean(size >= 32767) < 0.1:
+    # Idle lanes, zero fill and clipping are at zero or full scale in either coding, and so tell nothing.
+    telling = size[(size > 0) & (size < 32767)]
+    near_full_scale = np.count_nonzero(telling > min(NEAR_FULL_SCALE, (1 << profile.bits) - 1))
+    if near_full_scale > max(OFFSET_BINARY_SHARE * telling.size, LEAST_TELLING_SHARE * size.size):
         raise InputError(
             "contradiction",
-            "the samples are offset binary, from a TSW1400 or with MSBToggle on; "
-            "put the capture tool's JSON beside the file, or record on a DCA1000 with MSBToggle 0",
+            "the samples are offset binary: this is a TSW1400 file, which is not read, or MSBToggle was on; "
+            "record on a DCA1000 with MSBToggle 0, or put the capture tool's JSON beside the file",
+        )
+    if profile.lanes == 2 and len(idle_columns(words)) >= 4:
+        raise InputError(
+            "contradiction",
+            "the card stored four lanes, some of them idle, but the settings give two; "
+            "record with the card set to two lanes, or for a radar that has four use --layout four-lane",
         )
     if words.max() >= 1 << profile.bits or words.min() < -(1 << profile.bits - 1):
         raise InputError("contradiction", f"the samples do not fit the {profile.bits} bits that the settings name")

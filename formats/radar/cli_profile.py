@@ -60,6 +60,8 @@ def from_cli(text: str) -> RadarProfile:
         raise InputError("undecodable", LUA)
     if "chirpComnCfg" in commands:
         raise InputError("undecodable", LOW_POWER_FAMILY)
+    if not any(name in commands for name in ("channelCfg", "profileCfg", "frameCfg")):
+        raise InputError("bad_settings", "no radar settings are in this; give a .cfg, .mmwave.json or _LogFile.txt")
     frame = _frame(commands)
     table = [Chirps(int(c[0]), int(c[1]), int(c[2]), any(c[3:7]), int(c[7])) for c in commands.every("chirpCfg", 8)]
     loop = shortest_loop(table, frame, phase_coded=PHASE_CODED in text or _has_phase_codes(commands))

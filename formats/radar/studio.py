@@ -17,7 +17,7 @@ from mmsign.formats.radar.chirps import (
 from mmsign.formats.radar.profile import RadarProfile
 
 VARIATIONS = ("startFreqVar_MHz", "freqSlopeVar_KHz_usec", "idleTimeVar_usec", "adcStartTimeVar_usec")
-SUCCESSFUL_CALL = re.compile(r": API:(\w+),([-\w,]*),0,\s*$", re.MULTILINE)
+SUCCESSFUL_CALL = re.compile(r": API:(\w+),([-\w,]*),0,[ \t]*(?![^\r\n])")
 """Its name and its values. The last value of a line is the call's status."""
 
 
@@ -27,41 +27,56 @@ def from_studio_json(document: dict[str, Any]) -> RadarProfile:
     device = document["mmWaveDevices"][0]
     rf, capture = device["rfConfig"], device["rawDataCaptureConfig"]
     (frame, unsent), adc = _json_frame(rf), rf["rlAdcOutCfg_t"]["fmt"]
-    table = [
-        Chirps(c["chirpStartIdx"], c["chirpEndIdx"], c["profileId"], any(c[v] for v in VARIATIONS), _hex(c["txEnable"]))
-        for c in (entry["rlChirpCfg_t"] for entry in rf["rlChirps"])
-    ]
+    table = [_json_chirps(entry["rlChirpCfg_t"]) for entry in rf["rlChirps"]]
     loop = shortest_loop(table, frame, phase_coded=_has_phase_codes(rf))
     unsent_loops, odd_chirps = divmod(unsent, len(loop.tx_masks))
     if odd_chirps:
         raise InputError("undecodable", "dummy chirps cut the frame's last loop short; record with none")
-    shape = profile_of(loop, {p["rlProfileCfg_t"]["profileId"]: p["rlProfileCfg_t"] for p in rf["rlProfiles"]})
+    shapes = (entry["rlProfileCfg_t"] for entry in rf["rlProfiles"])
+    shape = profile_of(loop, {_whole(shape, "profileId"): shape for shape in shapes})
     return RadarProfile(
-        start_hz=shape["startFreqConst_GHz"] * 1e9,
-        slope_hz_per_s=shape["freqSlopeConst_MHz_usec"] * 1e12,
-        idle_s=shape["idleTimeConst_usec"] * 1e-6,
-        adc_start_s=shape["adcStartTimeConst_usec"] * 1e-6,
-        ramp_s=shape["rampEndTime_usec"] * 1e-6,
-        samples=int(shape["numAdcSamples"]),
-        sample_rate_hz=shape["digOutSampleRate"] * 1e3,
-        rx_mask=_hex(rf["rlChanCfg_t"]["rxChannelEn"]),
+        start_hz=_number(shape, "startFreqConst_GHz") * 1e9,
+        slope_hz_per_s=_number(shape, "freqSlopeConst_MHz_usec") * 1e12,
+        idle_s=_number(shape, "idleTimeConst_usec") * 1e-6,
+        adc_start_s=_number(shape, "adcStartTimeConst_usec") * 1e-6,
+        ramp_s=_number(shape, "rampEndTime_usec") * 1e-6,
+        samples=_whole(shape, "numAdcSamples"),
+        sample_rate_hz=_number(shape, "digOutSampleRate") * 1e3,
+        rx_mask=_mask(rf["rlChanCfg_t"], "rxChannelEn"),
         tx_masks=loop.tx_masks,
         loops=loop.repeats - unsent_loops,
         frame_period_s=frame.period_s,
         planned_frames=frame.planned_frames,
         **_stream(
-            bits=int(adc["b2AdcBits"]),
-            adc_format=int(adc["b2AdcOutFmt"]),
-            swap=int(capture["rlDevDataFmtCfg_t"]["iqSwapSel"]),
-            separate=int(capture["rlDevDataFmtCfg_t"]["chInterleave"]),
-            lane_mask=_hex(capture["rlDevLaneEnable_t"]["laneEn"]),
-            payload=_hex(capture["rlDevDataPathCfg_t"]["transferFmtPkt0"]),
+            bits=_whole(adc, "b2AdcBits"),
+            adc_format=_whole(adc, "b2AdcOutFmt"),
+            swap=_whole(capture["rlDevDataFmtCfg_t"], "iqSwapSel"),
+            separate=_whole(capture["rlDevDataFmtCfg_t"], "chInterleave"),
+            lane_mask=_mask(capture["rlDevLaneEnable_t"], "laneEn"),
+            payload=_mask(capture["rlDevDataPathCfg_t"], "transferFmtPkt0"),
         ),
     )
 
 
-def _hex(mask: str) -> int:
-    return int(mask, 16)
+def _number(section: dict[str, Any], key: str) -> float:
+    try:
+        return float(section[key])
+    except (ValueError, TypeError):
+        raise ValueError(f"{key} is no number") from None
+
+
+def _whole(section: dict[str, Any], key: str) -> int:
+    return int(_number(section, key))
+
+
+def _mask(section: dict[str, Any], key: str) -> int:
+    """Studio writes masks as hexadecimal text."""
+    return int(section[key], 16) if isinstance(section[key], str) else _whole(section, key)
+
+
+def _json_chirps(entry: dict[str, Any]) -> Chirps:
+    first, last, profile_id = (_whole(entry, key) for key in ("chirpStartIdx", "chirpEndIdx", "profileId"))
+    return Chirps(first, last, profile_id, any(_number(entry, key) for key in VARIATIONS), _mask(entry, "txEnable"))
 
 
 def _json_frame(rf: dict[str, Any]) -> tuple[Frame, int]:
@@ -74,9 +89,9 @@ def _json_frame(rf: dict[str, Any]) -> tuple[Frame, int]:
     if "advanced" in waveform:
         raise InputError("undecodable", ADVANCED_CHIRPS)
     plain = rf["rlFrameCfg_t"]
-    first, last, loops, frames = (int(plain[key]) for key in ("chirpStartIdx", "chirpEndIdx", "numLoops", "numFrames"))
-    frame = Frame(first, last, loops, plain["framePeriodicity_msec"] * 1e-3, frames)
-    return frame, int(plain.get("numDummyChirpsAtEnd", 0))
+    first, last, loops = (_whole(plain, key) for key in ("chirpStartIdx", "chirpEndIdx", "numLoops"))
+    period_s, frames = _number(plain, "framePeriodicity_msec") * 1e-3, _whole(plain, "numFrames")
+    return Frame(first, last, loops, period_s, frames), int(plain.get("numDummyChirpsAtEnd", 0))
 
 
 def _only_sub_frame(sequence: dict[str, Any]) -> Frame:
@@ -84,13 +99,14 @@ def _only_sub_frame(sequence: dict[str, Any]) -> Frame:
     sub = sequence["subFrameCfg"][0]["rlSubFrameCfg_t"]
     if sequence["forceProfile"] or not sequence["numOfSubFrames"] == sub["numOfBurst"] == sub["numOfBurstLoops"] == 1:
         raise InputError("undecodable", SUB_FRAMES)
-    first, chirps, loops = (int(sub[key]) for key in ("chirpStartIdx", "numOfChirps", "numLoops"))
-    return Frame(first, first + chirps - 1, loops, sub["subFramePeriodicity_msec"] * 1e-3, int(sequence["numFrames"]))
+    first, chirps, loops = (_whole(sub, key) for key in ("chirpStartIdx", "numOfChirps", "numLoops"))
+    period_s, frames = _number(sub, "subFramePeriodicity_msec") * 1e-3, _whole(sequence, "numFrames")
+    return Frame(first, first + chirps - 1, loops, period_s, frames)
 
 
 def _has_phase_codes(rf: dict[str, Any]) -> bool:
     """Studio may list a code that changes nothing."""
-    has_bpm = any(_hex(entry["rlBpmChirpCfg_t"]["constBpmVal"]) for entry in rf.get("rlBpmChirps", ()))
+    has_bpm = any(_mask(entry["rlBpmChirpCfg_t"], "constBpmVal") for entry in rf.get("rlBpmChirps", ()))
     shifts = (entry["rlRfPhaseShiftCfg_t"] for entry in rf.get("rlRfPhaseShiftCfgs", ()))
     return has_bpm or any(value for shift in shifts for key, value in shift.items() if key.endswith("PhaseShift"))
 

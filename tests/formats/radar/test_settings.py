@@ -156,6 +156,14 @@ def test_one_sub_frame_of_one_burst_is_a_plain_frame():
             parsed(text)
 
 
+def test_studio_files_as_other_programs_save_them():
+    assert parsed(studio_log([1, 4], 32).replace("\r\n", " \r")) == parsed(studio_log([1, 4], 32))
+    text = studio_json([1, 4], 32)
+    assert parsed(json.dumps(json.loads(text, parse_int=float))) == parsed(text)
+    with refused("bad_settings", "rampEndTime_usec is no number"):
+        parsed(text.replace("60.0", "null"))
+
+
 def test_an_awr294x_profile():
     profile = parsed(AWR2944)
     assert (profile.samples, profile.loops, profile.tx_masks, profile.planned_frames) == (384, 96, (1, 8), 20)

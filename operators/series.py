@@ -41,7 +41,8 @@ def smooth(values: NDArray, sigma: float, *, long_tails: bool = False) -> NDArra
 
 def runs(flags: NDArray[np.bool_]) -> list[list[int]]:
     """Where each run of true values starts and stops."""
-    return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2).tolist()
+    padded = np.concatenate([[False], flags, [False]])
+    return np.flatnonzero(padded[1:] != padded[:-1]).reshape(-1, 2).tolist()
 
 
 def stretch(values: NDArray, length: int) -> NDArray:

@@ -1,11 +1,13 @@
 """Refuses a mark so plain that anybody could make it."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mmsign.formats.errors import PoorSignature
 from mmsign.operators.features import Features
 from mmsign.operators.matching.ink import STEADYING_ROWS, without_dots, written_path
 from mmsign.operators.series import TRACK_RATE_HZ, smooth
+from mmsign.operators.simd import kernel
 
 FEWEST_STROKES = {"pen": 6, "radar": 5}
 """A dash, a tick, a circle or a cross has four at most. SVC2004 Task 1's have eight or more; six by radar."""
@@ -28,7 +30,7 @@ def stroke_count(features: Features) -> int:
         positions = features.track[:, :1].T.cumsum(axis=1) / TRACK_RATE_HZ
         extents, wobble = np.ptp(positions, axis=1), WOBBLE_M
     least = np.maximum(LEAST_STROKE * extents, wobble)
-    return max(map(_runs, positions.tolist(), least.tolist()))
+    return max(map(_runs, np.ascontiguousarray(positions, float), least.tolist()))
 
 
 def require_protectable(name: str, features: Features) -> None:
@@ -42,7 +44,8 @@ def require_protectable(name: str, features: Features) -> None:
         )
 
 
-def _runs(positions: list[float], least: float) -> int:
+@kernel
+def _runs(positions: NDArray[np.float64], least: float) -> int:
     """The rises and falls by more than `least`."""
     count, heading, lowest, highest = 0, 0, positions[0], positions[0]
     for position in positions:

@@ -117,7 +117,8 @@ class BulkWorker:
             local_caller(tenant),
         )
         # A desk, another run or an earlier try of this job may have come first.
-        held = {row.sensor for row in signer_record.references() if row.label == "genuine"}
+        earlier = signer_record.references() if signer_record.row.revision else ()
+        held = {row.sensor for row in earlier if row.label == "genuine"}
         if not (new := [(attempt, "genuine") for attempt in one.references if attempt.features.sensor not in held]):
             return Report(already=1)
         add_enrolled(connection, signer_record, caller, new)

@@ -19,7 +19,7 @@ from mmsign.serving.service.attempts import Attempt, retry_marks
 from mmsign.serving.service.replay_history import replay_history
 from mmsign.serving.service.templates import Templates
 from mmsign.serving.store.signer_record import SignerRecord
-from mmsign.serving.store.store import Store, record
+from mmsign.serving.store.store import Store, record_each
 
 MOST_REFERENCES = 50
 """For each signer and sensor, forgeries included."""
@@ -91,9 +91,11 @@ def add_enrolled(
     """Stores references that have passed every check."""
     name = signer_record.row.name
     ids = signer_record.add_references([(attempt.signature, label) for attempt, label in checked], "enrolled")
-    for reference, (attempt, label) in zip(ids, checked):
-        signer_record.remember(reference, attempt.features.sensor, "reference", attempt.fingerprint.mark)
-        record(connection, caller.tenant, caller.id, "enrol", signer=name, subject=reference, outcome=label)
+    signer_record.remember_references(
+        [(one, attempt.features.sensor, attempt.fingerprint.mark) for one, (attempt, _) in zip(ids, checked)]
+    )
+    rows = [{"signer": name, "subject": one, "outcome": label} for one, (_, label) in zip(ids, checked)]
+    record_each(connection, caller.tenant, caller.id, "enrol", rows)
 
 
 def _qualities(templates: Templates, signer: Any, described: Signer) -> Iterator[Quality]:

@@ -19,7 +19,7 @@ from mmsign.serving.schemas import LARGEST_DOWNLOAD_BYTES, Caller, Sample, Signe
 from mmsign.serving.service.evidence import signature_id, verdict_of
 from mmsign.serving.service.kept_signatures import usable_features
 from mmsign.serving.store.signer_record import SignerRecord, is_kept
-from mmsign.serving.store.store import Store, record
+from mmsign.serving.store.store import Store, record_each
 from mmsign.serving.store.tables import questioned, references, signers, tenants, verdicts
 
 IS_LABELLED = verdicts.c.label.is_not(None) & (verdicts.c.reason != "replay")
@@ -79,8 +79,8 @@ def sample_files(store: Store, caller: Caller, ids: Sequence[str]) -> dict[str, 
             files |= (found := _files(SignerRecord(store, connection, caller.tenant, name), own))
             counts[name] = len(found)
     with store.database.writing() as connection:
-        for name in filter(counts.get, counts):
-            record(connection, caller.tenant, caller.id, "export", signer=name, outcome=f"{counts[name]} signatures")
+        rows = [{"signer": name, "outcome": f"signatures: {count}"} for name, count in counts.items() if count]
+        record_each(connection, caller.tenant, caller.id, "export", rows)
     return files
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, select
+from sqlalchemy import ColumnElement, Connection, select, tuple_
 
 from mmsign.formats.tables import as_typed, table_text
 from mmsign.serving.parameters import LONGEST_PAGE, AuditFilter, AuditPage
@@ -16,22 +16,31 @@ TYPED_COLUMNS = ("signer", "station", "transaction")
 
 def events(store: Store, tenant: str, page: AuditPage = AuditPage(limit=LONGEST_PAGE)) -> list[Event]:
     """The newest first."""
-    query = select(audit).where(audit.c.tenant == tenant, *page.conditions(audit.c.time))
+    query = select(audit).where(audit.c.tenant == tenant)
     query = query.where(
         *(audit.c[name] == value for name in ("signer", "action", "outcome") if (value := getattr(page, name)))
     )
-    if page.before is not None:
-        query = query.where(audit.c.id < page.before)
     with store.database.reading() as connection:
+        if page.before is not None:
+            query = query.where(_is_before(connection, tenant, page.before))
+        query = query.where(*page.conditions(audit.c.time))  # After the cursor, as SQLite seeks by the first bound.
         if page.station:
             query = query.where(is_station(connection, audit.c.actor, tenant, page.station))
-        shown = query.order_by(audit.c.id.desc()).limit(page.limit).subquery()
+        shown = query.order_by(audit.c.time.desc(), audit.c.id.desc()).limit(page.limit).subquery()
         # The transaction is the verdict's, so that it goes when its signer is erased.
         transaction = select(verdicts.c.transaction).where(
             verdicts.c.id == shown.c.subject, verdicts.c.tenant == tenant
         )
         named = select(shown, station_name(shown.c.actor), transaction.scalar_subquery().label("transaction"))
-        return [Event(**row._asdict()) for row in connection.execute(named.order_by(shown.c.id.desc()))]
+        return [
+            Event(**row._asdict()) for row in connection.execute(named.order_by(shown.c.time.desc(), shown.c.id.desc()))
+        ]
+
+
+def _is_before(connection: Connection, tenant: str, event: int) -> ColumnElement[bool]:
+    """The order is that of time, which the indexes share with every filter. That of ids may differ a little."""
+    time = connection.scalar(select(audit.c.time).where(audit.c.id == event, audit.c.tenant == tenant))
+    return audit.c.id < event if time is None else tuple_(audit.c.time, audit.c.id) < (time, event)
 
 
 def station_name(actor: Any) -> Any:

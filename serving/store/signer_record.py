@@ -41,6 +41,7 @@ _TEMPLATE = select(templates.c.sealed).where(
 )
 _ANSWER = select(answers).where(answers.c.signer == bindparam("signer"), answers.c.key == bindparam("key"))
 _UPDATE = signers.update().where(signers.c.id == bindparam("signer"))
+_DROP_TEMPLATES = templates.delete().where(templates.c.signer == bindparam("own"))
 _FORGET = history.delete().where(history.c.id == bindparam("old"))
 
 
@@ -161,11 +162,18 @@ class SignerRecord:
                 self._connection.execute(_FORGET, {"old": one})
 
     def remember(self, one: str, sensor: Sensor, kind: str, mark: Mark, earlier: Sequence[tuple] = ()) -> None:
+        self._connection.execute(history.insert(), self._history_row(one, sensor, kind, mark))
+        for old in [entry[0] for entry in earlier if entry[1] == kind][: 1 - REMEMBERED[kind]]:
+            self._connection.execute(_FORGET, {"old": old})
+
+    def remember_references(self, marks: Sequence[tuple[str, Sensor, Mark]]) -> None:
+        self._connection.execute(
+            history.insert(), [self._history_row(one, sensor, "reference", mark) for one, sensor, mark in marks]
+        )
+
+    def _history_row(self, one: str, sensor: Sensor, kind: str, mark: Mark) -> dict[str, object]:
         row = {"id": one, "signer": self.row.id, "sensor": sensor, "kind": kind, "created": time.time()}
-        self._connection.execute(history.insert(), row | {"sealed": self._cipher.encrypt(one, mark.tobytes())})
-        if kind in REMEMBERED:
-            for old in [entry[0] for entry in earlier if entry[1] == kind][: 1 - REMEMBERED[kind]]:
-                self._connection.execute(_FORGET, {"old": old})
+        return row | {"sealed": self._cipher.encrypt(one, mark.tobytes())}
 
     def remember_as(self, ids: Sequence[str], kind: str) -> None:
         self._connection.execute(history.update().where(history.c.id.in_(ids)).values(kind=kind))
@@ -193,7 +201,7 @@ class SignerRecord:
     def _revise(self) -> None:
         """A revision is never used twice, not even after a restore, so no cache can mistake it."""
         self.update(revision=uuid.uuid4().hex)
-        self._connection.execute(templates.delete().where(templates.c.signer == self.row.id))
+        self._connection.execute(_DROP_TEMPLATES, {"own": self.row.id})
 
     def _key(self) -> bytes:
         row = self.row

@@ -3,6 +3,7 @@
 import os
 import time
 import unicodedata
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -104,9 +105,16 @@ def lock_tenant(connection: Connection, tenant: str) -> None:
 
 def record(connection: Connection, tenant: str, actor: str, action: str, **details: object) -> None:
     """Adds to the audit trail, in the transaction that makes the change."""
-    connection.execute(
-        tables.audit.insert(), {"tenant": tenant, "time": time.time(), "actor": actor, "action": action} | details
-    )
+    record_each(connection, tenant, actor, action, [details])
+
+
+def record_each(
+    connection: Connection, tenant: str, actor: str, action: str, rows: Sequence[Mapping[str, object]]
+) -> None:
+    """Several rows that have the same details filled in."""
+    shared = {"tenant": tenant, "time": time.time(), "actor": actor, "action": action}
+    if rows:
+        connection.execute(tables.audit.insert(), [{**shared, **details} for details in rows])
 
 
 def printable(message: str) -> str:

@@ -212,9 +212,8 @@ audit = Table(
     Column("score", Double),
     Column("threshold", Double),
     Column("model_version", Text),
-    Index("audit_by_tenant", "tenant", "id"),
     Index("audit_by_actor", "actor", "time"),
-    Index("audit_by_signer", "tenant", "signer", "id"),
-    Index("audit_by_action", "tenant", "action", "id"),
+    Index("audit_by_signer", "tenant", "signer", "time"),
+    Index("audit_by_action", "tenant", "action", "time"),
     Index("audit_by_time", "tenant", "time"),
 )

@@ -59,7 +59,7 @@ def test_only_what_a_person_vouches_for_is_exported_and_only_once(service, bank,
         assert done(export(bank, tmp_path / "archive")) == (1, 7, 0, 0)
         bank.delete("B")
         assert done(export(client, tmp_path / "archive")) == (0, 7, 0, 1) and held(tmp_path / "archive") == expected
-    assert [(one.signer, one.outcome) for one in bank.audit(1, action="export")] == [("B", "1 signatures")]
+    assert [(one.signer, one.outcome) for one in bank.audit(1, action="export")] == [("B", "signatures: 1")]
     for_adapt = EnrolledSigners(bank.store, "bank", installed_model("pen"))
     assert Counter(labels.label for labels, _ in for_adapt.rows(["bank/A"])) == {"genuine": 6, "skilled": 1}
 

@@ -109,9 +109,9 @@ def test_the_trail_is_filtered_and_paged(store):
         "321",
     ]
     assert found(since="2026-03-02", time_zone="Europe/Berlin") == "32" and found(signer="a") == ""
-    second = bank.audit(2)[1]
+    second = bank.audit(2, until="2026-12-31")[1]
     assert found(since=second.time, until=second.time) == "2" and found(before=second.id, limit=1) == "1"
-    assert [event.station for event in bank.audit(2)] == ["desk", None]
+    assert [event.station for event in bank.audit(2, until="2026-12-31")] == ["desk", None]
 
 
 def test_the_csv_states_its_zone_and_keeps_names_as_text(store):

@@ -82,8 +82,9 @@ def _create_tables() -> None:
 
 def _create_indexes() -> None:
     op.create_index("signers_by_folded_name", "signers", ["folded_name", "tenant"])
-    op.create_index("audit_by_signer", "audit", ["tenant", "signer", "id"])
-    op.create_index("audit_by_action", "audit", ["tenant", "action", "id"])
+    op.create_index("audit_by_signer", "audit", ["tenant", "signer", "time"])
+    op.create_index("audit_by_action", "audit", ["tenant", "action", "time"])
+    op.drop_index("audit_by_tenant", "audit")
     op.create_index("audit_by_time", "audit", ["tenant", "time"])
     op.create_index("questioned_by_age", "questioned", ["tenant", "under_review", "created"])
     op.create_index("verdicts_by_signer", "verdicts", ["signer", "time"])

@@ -6,8 +6,8 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-PARTS = ("front_end", "learning", "interfaces", "service", "load", "tenants", "archive", "ingestion")
-ON_REQUEST = ("scaling", "convergence", "memory", "decisions", "enrolment", "copies", "adaptation", "radar")
+PARTS = ("front_end", "learning", "interfaces", "service", "load", "tenants", "archive", "ingestion", "bulk", "records")
+ON_REQUEST = ("scaling", "convergence", "memory", "decisions", "enrolment", "copies", "adaptation", "review", "radar")
 """The first takes minutes, the second needs a GPU, the third 25 GB of disk, and the others SVC2004."""
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 from typer import Argument, Option
 
-from mmsign.cli.options import Authority, Config, Json, Key, Layout
+from mmsign.cli.options import Authority, Config, Document, Json, Key, Layout, StricterBy, Transaction
 from mmsign.cli.signing import enrolment_text, exit_status, verdict_text
 
 if TYPE_CHECKING:
@@ -91,6 +91,9 @@ def station(
     signer: Annotated[
         str | None, Option(help="Take one signature and stop. Else each line of input names a signer.")
     ] = None,
+    transaction: Transaction = None,
+    document_sha256: Document = None,
+    stricter_by: StricterBy = None,
     card: CardAddress = None,
     serial: Serial = None,
     config: Config = None,
@@ -105,18 +108,23 @@ def station(
     """Record signatures with a radar, and have the service judge them."""
     from mmsign.formats.errors import MmsignError
     from mmsign.serving.client import Client
+    from mmsign.serving.parameters import Terms, checked
     from mmsign.serving.schemas import Verdict
     from mmsign.serving.station.station import Station
 
     if thin and (enroll or keep):
         raise typer.BadParameter("a thin station only verifies, and keeps nothing")
+    if (transaction or document_sha256) and not signer:
+        raise typer.BadParameter("these are one signer's; in the input, they follow each name after tabs")
     with _radar(card, serial, config, layout, replay) as radar, Client(url, key, authority=authority) as client:
         for caution in radar.cautions():
             _notice(caution)
         taker = Station(client, radar, enroll, thin, keep, _notice)
-        for name in [signer] if signer else filter(None, map(str.strip, sys.stdin)):
+        lines = (line.strip().split("\t", 2) for line in sys.stdin if line.strip())
+        for name, *bound in [[signer, transaction or "", document_sha256 or ""]] if signer else lines:
             try:
-                answer = taker.take(name)
+                terms = checked(Terms, **dict(zip(("transaction", "document_sha256"), bound)), stricter_by=stricter_by)
+                answer = taker.take(name, terms)
             except MmsignError as error:
                 if signer or error.code in ("bad_key", "forbidden"):
                     raise

@@ -11,6 +11,7 @@ from mmsign.formats.errors import InputError
 from mmsign.formats.stores.dataset import normal_name
 
 Role = Literal["station", "enroller", "reviewer", "auditor", "admin"]
+SIGNING_ROLES: tuple[Role, ...] = ("station", "enroller", "admin")
 Reason = Literal["match", "no_match", "replay", "sensors_disagree", "sign_again", "review"]
 ReviewState = Literal["open", "approved", "declined"]
 Label = Literal["genuine", "skilled", "imitative"]

@@ -115,9 +115,9 @@ $("#enrol").onclick = guarded(async () => {
 });
 $("#verify").onclick = guarded(async () => {
   const verdict = await submit("verify?draw=true");
-  const again = verdict.reason === "sign_again";
+  const undecided = { sign_again: "Sign again", review: "Under review" }[verdict.reason];
   const figures = verdict.score === undefined ? "" : ` Score ${verdict.score.toFixed(2)}, threshold ${verdict.threshold.toFixed(2)}.`;
-  say(`${verdict.accepted ? "Accepted" : again ? "Sign again" : "Rejected"}: ${verdict.message}.${figures}`, verdict.accepted ? "good" : again ? "" : "bad");
+  say(`${verdict.accepted ? "Accepted" : (undecided ?? "Rejected")}: ${verdict.message}.${figures}`, verdict.accepted ? "good" : undecided ? "" : "bad");
   if (verdict.calibration) $("#basis").textContent = `Model ${verdict.model_version}, calibrated on ${verdict.calibration}.`;
   if (verdict.drawing) draw(verdict.drawing);
 });
@@ -162,12 +162,12 @@ const pages = {
   async stations() {
     fill($("#stations table"), ["Name", "Key", "Role", "Last active", ""], (await call("keys")).map((key) => [
       key.name, key.id, key.role, when(key.last_used),
-      key.revoked ? "revoked" : remover("Revoke", `Revoke key ${key.id} for good?`, `keys/${key.id}`, pages.stations),
+      key.revoked ? "revoked" : key.expires && new Date(key.expires) < new Date() ? "expired" : remover("Revoke", `Revoke key ${key.id} for good?`, `keys/${key.id}`, pages.stations),
     ]));
   },
   async audit() {
     fill($("#audit table"), ["Time", "Key", "Action", "Signer", "Outcome", "Score", "Model"], (await call("audit")).map((event) => [
-      when(event.time), event.actor, event.action, event.signer, event.outcome, event.score?.toFixed(2), event.model_version,
+      when(event.time), event.station ?? event.actor, event.action, event.signer, event.outcome, event.score?.toFixed(2), event.model_version,
     ]));
   },
 };
@@ -193,7 +193,7 @@ async function enter(key) {
   $("#who").textContent = `${me.tenant} (${me.role})`;
   $("#login").hidden = true;
   $("nav").hidden = $("#leave").hidden = false;
-  for (const element of all(".admin")) element.hidden = me.role !== "admin";
+  for (const element of all(".admin")) element.hidden = me.role !== "admin" && !element.classList.contains(me.role);
   await show("sign");
 }
 $("#login").onsubmit = guarded(() => enter($("#key").value.trim()));

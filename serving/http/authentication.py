@@ -17,14 +17,13 @@ from mmsign.serving.http.cors import origin_of, readable_across_origins
 from mmsign.serving.http.errors import response_to
 from mmsign.serving.http.proxy_limits import KEY_CHECK_HEADER, bearer_key, has_token, is_upload, needs_key
 from mmsign.serving.http.rate_limits import ConcurrencyLimiter, RateLimiter
-from mmsign.serving.parameters import Role
+from mmsign.serving.parameters import SIGNING_ROLES, Role
 from mmsign.serving.schemas import Caller
 from mmsign.serving.service.access import LapsedKey, authenticate
 from mmsign.serving.service.service import VerificationService
 from mmsign.serving.service.tokens import TokenHolder, authenticate_token
 
 SIGNER_PATH = re.compile(r"/v1/signers/([^/]+)(?:/([^/]+))?.*", re.DOTALL)
-SIGNING_ROLES: tuple[Role, ...] = ("station", "enroller", "admin")
 SIGNING_ACTIONS = {"verify": "verify", "stream": "verify", "signatures": "enrol"}
 
 

@@ -15,12 +15,11 @@ from mmsign.formats.errors import InputError, MmsignError, PoorSignature
 from mmsign.formats.radar.plausibility import check_samples
 from mmsign.formats.radar.profile import RadarProfile
 from mmsign.operators.radar.segmenter import Segment, Segmenter
-from mmsign.serving.http.authentication import SIGNING_ROLES
 from mmsign.serving.http.errors import error_document
 from mmsign.serving.http.proxy_limits import ACKNOWLEDGED
 from mmsign.serving.http.queries import require_known
 from mmsign.serving.http.uploads import named_or_written
-from mmsign.serving.parameters import Terms, checked
+from mmsign.serving.parameters import SIGNING_ROLES, Terms, checked
 from mmsign.serving.service.attempts import Attempt
 
 router = APIRouter()

@@ -1,10 +1,13 @@
 """A signing station: frames in from the card, verdicts back from the service."""
 
 import json
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
 
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 from websockets.sync.client import ClientConnection, connect
@@ -13,6 +16,7 @@ from mmsign.formats.errors import InputError, MmsignError
 from mmsign.formats.radar.settings import cli_text
 from mmsign.formats.stores.dataset import UNLABELLED, Labels
 from mmsign.serving.client import Client, refusal, signer_path
+from mmsign.serving.parameters import SIGNING_ROLES, Terms
 from mmsign.serving.schemas import Signer, Verdict
 from mmsign.serving.station.dca1000 import CardError
 from mmsign.serving.station.radar import Notice, Radar, Stream
@@ -31,22 +35,29 @@ class Station:
     spool: Path | None = None
     notice: Notice = lambda _: None
 
-    def take(self, signer: str) -> Verdict | Signer:
+    def take(self, signer: str, terms: Terms = Terms()) -> Verdict | Signer:
         """Records until this signer has signed once."""
-        caller = self.client.me()
+        bound = terms.model_dump(exclude_defaults=True)
+        if bound and self.enrolling:
+            raise InputError("bad_request", f"an enrolment takes no {' or '.join(bound)}")
+        if (caller := self.client.me()).role not in SIGNING_ROLES:
+            raise InputError("forbidden", f"a key of the role {caller.role} cannot take signatures")
         if not self.enrolling:
             self.client.signer(signer)
         elif caller.role not in ("enroller", "admin"):
             raise InputError("forbidden", "enrolling needs an enroller or admin key; a station key can only verify")
         prompt = f"{signer} may sign now"
         if self.thin:
-            return self.radar.retried(partial(self._streamed, signer, prompt), self.notice)
-        return self._gated(Labels("", signer, UNLABELLED, tenant=caller.tenant, simulated=self.radar.simulated), prompt)
+            return self.radar.retried(partial(self._streamed, signer, bound, prompt), self.notice)
+        labels = Labels("", signer, UNLABELLED, tenant=caller.tenant, simulated=self.radar.simulated)
+        return self._gated(labels, bound, prompt)
 
-    def _gated(self, labels: Labels, prompt: str) -> Verdict | Signer:
+    def _gated(self, labels: Labels, terms: dict[str, Any], prompt: str) -> Verdict | Signer:
         from mmsign.serving.station.signing import signature
 
-        send = self.client.enrol if self.enrolling else self.client.verify
+        send: Callable[..., Verdict | Signer] = (
+            self.client.enrol if self.enrolling else partial(self.client.verify, **terms)
+        )
         with signature(self.radar, self.notice, prompt, self.spool) as signed:
             try:
                 answer = send(labels.signer, signed.segment.whole())
@@ -58,8 +69,8 @@ class Station:
             signed.keep(replace(labels, label="genuine") if self.enrolling else labels)
             return answer
 
-    def _streamed(self, signer: str, prompt: str) -> Verdict:
-        url = f"ws{self.client.url.removeprefix('http')}{signer_path(signer)}/stream"
+    def _streamed(self, signer: str, terms: dict[str, Any], prompt: str) -> Verdict:
+        url = f"ws{self.client.url.removeprefix('http')}{signer_path(signer)}/stream?{urlencode(terms)}"
         options = {
             "additional_headers": self.client.headers,
             "ssl": self.client.tls,

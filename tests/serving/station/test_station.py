@@ -125,6 +125,16 @@ def test_signers_follow_one_another_at_a_real_card(client, mmsign, at_card, monk
     assert status == 0 and output.index("accepted") < output.index("rejected") and "[unknown_signer]" in output
 
 
+def test_a_line_of_input_binds_its_verdict(client, mmsign, monkeypatch):
+    write_capture(Path("a.bin"), radar(6))
+    monkeypatch.setattr("sys.stdin", StringIO(f"=A\tloan 7\t{'ab' * 32}\n"))
+    assert (
+        "accepted"
+        in mmsign(f"station --replay a.bin --url {client.url} --key {client.headers['Authorization'][7:]}")[1]
+    )
+    assert client.verdicts(transaction="loan 7")[0].document_sha256 == "ab" * 32
+
+
 def test_the_client_names_what_it_cannot_reach_or_find(client):
     with refused("unknown_signer"):
         client.verify("nobody?#", pen(0))

@@ -29,7 +29,8 @@ def test_an_example_runs_and_accepts_the_genuine_signature(code, tmp_path, monke
     for number, path in enumerate(paths, 1):
         write_pen(Path(path), pen(number))
     write_capture(Path("capture.bin"), radar(0))
-    names = {"paths": paths, "key": access.create_key(store := Store(), access.local_caller("bank"), "admin")}
+    key = access.create_key(store := Store(), access.local_caller("bank"), "admin")
+    names = {"__name__": "__main__", "paths": paths, "key": key}
     with plain_server(store) as url:
         exec(code.replace("http://127.0.0.1:8000", url), names)
     assert "False" not in capsys.readouterr().out

@@ -17,10 +17,10 @@ import pyarrow.parquet as pq
 import pytest
 from own_work import EchoPower
 from signing import BANK
-from support import SMALL, crowd, free_port, pen, pen_signers, plain_server, radar, until, words
+from support import SMALL, crowd, free_port, pen, pen_signers, plain_server, radar, until, upload, words
 from tenant import enrol_tenant
 
-from mmsign.formats import Unavailable, read_dataset, read_recording
+from mmsign.formats import Labels, Unavailable, read_dataset, read_recording, write_pen
 from mmsign.formats.radar.settings import cli_text
 from mmsign.formats.stores.dataset import write_manifest
 from mmsign.formats.stores.records import Selection
@@ -48,6 +48,8 @@ from mmsign.pipelines.samples import Samples
 from mmsign.pipelines.simulate import Recorder, motions, simulate_features
 from mmsign.pipelines.train import _workers_that_fit, train
 from mmsign.serving.client import Client
+from mmsign.serving.parameters import Terms
+from mmsign.serving.schemas import TenantChanges
 from mmsign.serving.server import Listening, serve_environment, serving
 from mmsign.serving.service import access, publications
 from mmsign.serving.service.adaptation import adapt_tenant
@@ -171,9 +173,27 @@ def test_a_job_that_keeps_killing_its_worker_is_an_outage(monkeypatch):
         run_jobs(lambda _: os._exit(1), [0])
 
 
-def test_a_method_of_ones_own_is_trained_measured_and_served(samples, place, mmsign, monkeypatch):
+def pilot(client, mmsign):
+    """Twelve customers are enrolled from their files, and each of their verdicts at a desk is then labelled."""
+    listed = [Labels(f"{signer}-{number}.csv", str(signer), "genuine") for signer in range(12) for number in range(5)]
+    for labels in listed:
+        write_pen(Path(labels.name), pen(int(labels.name[-5]), int(labels.signer)))
+    write_manifest(Path(), listed)
+    assert "12 signers enrolled" in mmsign("enroll --from . --tenant own")[1]
+    client.change_tenant(TenantChanges(keep_days=30))
+    for signer in range(12):
+        for label, number in (("genuine", 5), ("skilled", 0), ("skilled", 1), ("skilled", 2)):
+            client.label(client.verify(str(signer), pen(number, signer, label)).id, label)
+
+
+def test_labelled_verdicts_train_a_method_of_ones_own_which_is_measured_and_served(place, mmsign, monkeypatch):
     monkeypatch.setenv("MMSIGN_HOME", str(place.home))
-    own, features = "--method own_work:OutlineVerifier", samples.store.location
+    own, features = "--method own_work:OutlineVerifier", "features"
+    key = mmsign("keys create own --role admin")[1].split()[0]
+    with plain_server(Store(place)) as url, Client(url, key) as client:
+        pilot(client, mmsign)
+    assert "108 exported" in mmsign("export archive --tenant own")[1]
+    assert "108 derived" in mmsign("features archive features")[1]
     status, text = mmsign(
         f"train {features} m.safetensors {own} --steps 20 --size width=8 --learning-rate 0.01 --hold-out 3"
     )
@@ -184,11 +204,9 @@ def test_a_method_of_ones_own_is_trained_measured_and_served(samples, place, mms
     assert len(model.seen) == 9 and model.training["held_out"]["old"] == installed_model("pen").version
     status, text = mmsign(f"evaluate {features} {own} --steps 4 --folds 2 --references 1 --draws 0")
     assert status == 0 and re.search(r"outline +first 1 +skilled", text)
-    key = mmsign("keys create own --role admin")[1].split()[0]
     assert mmsign(f"models publish m.safetensors --tenant own {own}")[0] == 0
     with plain_server(Store(place)) as url, Client(url, key) as client:
-        client.enrol("A", pen(0), pen(1))
-        assert client.verify("A", pen(2)).score == pytest.approx(model.verify([pen(0), pen(1)], pen(2)).score)
+        assert client.verify("0", pen(6)).score == pytest.approx(model.verify([*map(pen, range(5))], pen(6)).score)
 
 
 def test_more_workers_than_there_is_room_for_do_not_wait_for_ever():
@@ -324,11 +342,25 @@ def test_two_replicas_serve_as_one_and_outlive_a_kill(place):
         with ThreadPoolExecutor(5) as pool:
             list(pool.map(lambda number: client.enrol("A", pen(number), radar(number)), range(5)))
         assert len(client.signer("A").references) == 10
+        client.change_tenant(TenantChanges(origins=["https://bank.example"]))
+        page, path = {"Origin": "https://bank.example"}, f"{listening.url}/v1/signers/A/verify"
+        assert httpx.options(path, headers=page).status_code == 204
+        page["Authorization"] = f"Bearer {client.token('A', 'T').token}"
+        answers = [httpx.post(path, headers=page, files=upload(pen(number))) for number in (9, 10)]
+        assert [(one.status_code, one.headers["access-control-allow-origin"]) for one in answers] == [
+            (200, page["Origin"]),
+            (401, page["Origin"]),
+        ]
         publications.publish(store, caller, installed_model("pen", "dtw"))
         assert client.verify("A", pen(0, signer=1)).model_version.startswith("dtw")
         publications.roll_back(store, caller, "pen")
         with played(radar(6)) as card:
-            assert Station(client, Radar(card, SMALL), thin=True, reconnects=False).take("A").accepted
+            assert (
+                Station(client, Radar(card, SMALL, replayed=True), thin=True)
+                .take("A", Terms(transaction="a&b"))
+                .accepted
+            )
+        assert client.verdicts(transaction="a&b")[0].accepted
         raw = {"file": ("a.bin", words(radar(7)).tobytes()), "config": ("a.cfg", cli_text(SMALL))}
         assert httpx.post(f"{listening.url}/v1/signers/A/verify", files=raw, headers=client.headers).json()["accepted"]
         greedy = access.create_key(store, access.local_caller("notary"), "admin")
@@ -341,5 +373,5 @@ def test_two_replicas_serve_as_one_and_outlive_a_kill(place):
             for number in range(7)
         ]
         assert [verdict.accepted for verdict in verdicts] == [True] * 3 + [False] * 4
-        assert sum(event.action == "verify" for event in client.audit()) == 10
+        assert sum(event.action == "verify" for event in client.audit()) == 12
         assert 'mmsign_verdicts_total{reason="match"}' in httpx.get(f"{listening.url}/metrics").text

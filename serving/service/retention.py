@@ -3,7 +3,7 @@
 import logging
 import time
 
-from sqlalchemy import Select, select, tuple_
+from sqlalchemy import Select, Table, select, tuple_
 
 from mmsign.formats.errors import Unavailable
 from mmsign.serving.store.signer_record import oldest_kept
@@ -18,20 +18,20 @@ DELETED_AT_ONCE = 500
 def expire(store: Store) -> None:
     """Takes no lock unless something is due."""
     is_due = ~questioned.c.under_review, questioned.c.created <= oldest_kept(tenants.c.keep_days)
-    place = questioned.c["verdict", "sensor"]
-    signatures = select(*place).select_from(tenants).join(questioned).where(*is_due).limit(DELETED_AT_ONCE)
-    lapsed = select(tokens.c.digest).where(tokens.c.expires < time.time()).limit(DELETED_AT_ONCE)
-    for due, deletion in (
-        (signatures, questioned.delete().where(tuple_(*place).in_(signatures.correlate(None)))),
-        (lapsed, tokens.delete().where(tokens.c.digest.in_(lapsed.correlate(None)))),
-    ):
-        batches = 0
-        while _finds_any(store, due):
-            with store.database.writing() as connection:
-                connection.execute(deletion)
-            batches += 1
-        if batches and due is signatures:
-            store.database.scrub()
+    if _sweep(store, questioned, select(*questioned.primary_key).select_from(tenants).join(questioned).where(*is_due)):
+        store.database.scrub()
+    _sweep(store, tokens, select(*tokens.primary_key).where(tokens.c.expires < time.time()))
+
+
+def _sweep(store: Store, table: Table, due: Select) -> int:
+    """Deletes the rows whose keys are `due`, and says how many."""
+    # Waiting for rows that another replica is deleting could end in a deadlock.
+    batch = due.limit(DELETED_AT_ONCE).with_for_update(of=table, skip_locked=True).correlate(None)
+    count = 0
+    while _finds_any(store, due):
+        with store.database.writing() as connection:
+            count += connection.execute(table.delete().where(tuple_(*table.primary_key).in_(batch))).rowcount
+    return count
 
 
 def keep_expiring(store: Store) -> None:

@@ -15,6 +15,7 @@ from support import pen, refused
 from mmsign.formats import PenTrace
 from mmsign.formats.signature import signature_bytes
 from mmsign.serving.local_client import LocalClient
+from mmsign.serving.parameters import TokenRequest
 from mmsign.serving.receipts import check_receipt
 from mmsign.serving.schemas import TenantChanges
 from mmsign.serving.service import access, retention, verdicts
@@ -147,3 +148,24 @@ def test_a_restore_loses_no_verdict_and_brings_back_no_expired_signature(service
     restore(bank.store, tmp_path / "backup", replace=True)
     assert (bank.verdict(older.id).label, bank.verdict(newer.id).station) == ("skilled", "new desk")
     assert counts(bank.store, EVIDENCE) == [2, 0] and not bank.tenant().origins
+
+
+def test_a_replica_sweeps_while_nobody_signs(service, bank, monkeypatch):
+    bank.change_tenant(TenantChanges(keep_days=1, origins=["https://bank.example"]))
+    desk = access.authenticate(bank.store, bank.create_key("desk", "station").key)
+    service.issue_token(desk, TokenRequest(signer="A", transaction="T"))
+    for number in (6, 7, 8):
+        verify(service, pen(number))
+    held = []
+
+    def next_day(_seconds):
+        held.append(counts(bank.store, (tables.questioned, tables.tokens)))
+        if len(held) == 2:
+            raise SystemExit
+        later(monkeypatch, 1)
+
+    monkeypatch.setattr(retention, "DELETED_AT_ONCE", 2)
+    monkeypatch.setattr(retention.time, "sleep", next_day)
+    with pytest.raises(SystemExit):
+        retention.keep_expiring(bank.store)
+    assert held == [[3, 1], [0, 0]]

@@ -1,7 +1,6 @@
 """The installed radar models, simulated: on the motion of the data set that SVC2004 names, and on generated forgers."""
 
 import os
-from dataclasses import replace
 
 from benchmarks.timing import heading, row
 from mmsign.formats import PoorSignature, read_dataset
@@ -18,21 +17,21 @@ from mmsign.pipelines.evaluate import score_signers
 PROFILE, SCENE = short_chirps(128), Scene(noise_db=-15)
 """Short chirps, with the noise lowered to match, in the full scene."""
 SHOTS, DRAWS = (1, 3, 5, 10), 3
-IMITATED_SEED, MOVED_SIGNERS = 700, 10
+IMITATED_SEED = 700
 
 
-def by_radar(motions, scene=SCENE):
+def by_radar(motions):
     def features(labels, trace):
         try:
-            return derive(simulate(trace, PROFILE, scene, labels.position).capture)[1]
+            return derive(simulate(trace, PROFILE, SCENE, labels.position).capture)[1]
         except PoorSignature:
             return None
 
     return group_by_signer((labels, features(labels, trace)) for labels, trace in motions)
 
 
-def results(method, signers, protocol, questioned=None):
-    scored = score_signers(installed_model("radar", method), signers, list(range(len(signers))), protocol, questioned)
+def results(method, signers, protocol):
+    scored = score_signers(installed_model("radar", method), signers, list(range(len(signers))), protocol)
     rows = summarise(scored.trials, scored.accepted, len(signers))
     return {(one["chosen"], one["references"], one["forgery"]): one for one in rows}
 
@@ -57,7 +56,7 @@ def methods(signers):
 
 def run(_scratch):
     motions = [(entry.labels, entry.read()) for entry in read_dataset(os.environ["SVC2004"])]
-    methods(signers := by_radar(motions))
+    methods(by_radar(motions))
     generated = enumerate(generated_set(30, 14, 8, 8, IMITATED_SEED))
     found = results(
         INSTALLED_METHODS[0], by_radar((one.labels(n), one.trace()) for n, one in generated), Protocol(SHOTS, DRAWS, 0)
@@ -75,12 +74,3 @@ def run(_scratch):
                 for count in SHOTS
             ),
         )
-    few = signers[:MOVED_SIGNERS]
-    moved = by_radar(
-        (both for both in motions if both[0].claimed in {one.name for one in few}), replace(SCENE, sideways_m=0.15)
-    )
-    equal = [
-        results(INSTALLED_METHODS[0], few, Protocol((5,), DRAWS, 0), asked)["random", 5, "skilled"]["eer"]
-        for asked in (few, moved)
-    ]
-    print("\nWith the box moved 15 cm aside after enrolment, the EER goes from {}% to {}%.".format(*percent(*equal)))

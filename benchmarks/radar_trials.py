@@ -1,4 +1,4 @@
-"""The default radar model's verdicts on the motion of the data set that SVC2004 names, in any scene and by any radar."""
+"""The default radar model's verdicts on the motion of the data set that SVC2004 names, in any scene by any radar."""
 
 import os
 from collections import defaultdict

@@ -32,7 +32,7 @@ def targets(profile, *paths, frames=4, strength=300):
     return Capture.from_words(profile, packed.clip(-32768, 32767).round().astype(np.int16))
 
 
-@pytest.mark.parametrize("profile", [REFERENCE, ODD, read_profile("demo-firmware")])
+@pytest.mark.parametrize("profile", [REFERENCE, ODD, read_profile("demo-firmware"), read_profile("xwr6843")])
 @pytest.mark.parametrize("velocity", [0.1, -0.2])
 def test_a_target_lands_at_its_range_and_velocity(profile, velocity):
     found = extract(targets(profile, lambda t: 0.3 + velocity * (t - 0.2), lambda t: 0.5 + 0 * t))
@@ -83,6 +83,17 @@ def test_the_track_follows_the_pen_in_the_full_scene():
     start = round(simulation.start_s * 100)
     assert np.corrcoef(found.track[start : start + len(truth), 0], truth)[0, 1] > 0.95
     assert (found.start_s, found.end_s) == pytest.approx((simulation.start_s, simulation.end_s), abs=0.15)
+
+
+def test_60_ghz_turns_the_phase_more_slowly_and_gives_the_same_track():
+    at_79, at_62 = (replace(SMALL, start_hz=start_hz) for start_hz in (77e9, 60e9))
+    assert (at_79.wavelength_m, at_62.wavelength_m) == pytest.approx((3.79e-3, 4.83e-3), abs=1e-5)
+    usual, sixty = (words(simulate(pen(0), profile, QUIET, 1).capture) for profile in (at_79, at_62))
+    expected, right, misread = (
+        extract(Capture.from_words(*both)).track[:, 0] for both in ((at_79, usual), (at_62, sixty), (at_79, sixty))
+    )
+    assert right @ expected / (expected @ expected) == pytest.approx(1, abs=0.07)
+    assert misread @ right / (right @ right) == pytest.approx(62 / 79, abs=0.01)
 
 
 def test_streaming_gives_what_a_whole_file_does():

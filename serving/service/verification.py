@@ -1,6 +1,7 @@
 """Reaches a verdict. Scoring takes no lock; the verdict is then settled under the signer's, on every replica alike."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -54,6 +55,7 @@ def verify(
     """`read` gives one signature, or a pen's and a radar's record of the same one."""
     terms = terms_for(caller, terms)
     signer = admitted(store, caller, name, may_be_retry=bool(idempotency_key))
+    attempts: Sequence[Attempt] = ()
     try:
         attempts = read()
         verdict, signer = _judge(store, templates, caller, signer, attempts, terms, idempotency_key)
@@ -62,7 +64,11 @@ def verify(
         with store.database.writing() as connection:
             signer_record = SignerRecord(store, connection, caller.tenant, name, lock=True)
             use_token(connection, caller, spend=False)
-            return write_verdict(store, connection, signer_record, caller, terms, "sign_again", str(error))
+            verdict = write_verdict(store, connection, signer_record, caller, terms, "sign_again", str(error))
+            for one in attempts:  # A genuine signature from a moved box must not be free to replay.
+                seen = replay_history(signer_record, sensor := one.features.sensor)
+                signer_record.remember(signature_id(verdict.id, sensor), sensor, "rejected", one.fingerprint.mark, seen)
+            return verdict
     if not caller.sees_scores:
         return verdict.model_copy(update={"score": None, "threshold": None})
     if draw:
@@ -134,8 +140,9 @@ def _score(templates: Templates, signer: Any, attempts: Sequence[Attempt], stric
         references += held.references
         if signer.follow_drift and is_confident(decision):
             first = templates.enrolled(signer, sensor, model.recipe).template(model, first_only=True)
-            if may_update_template(decision, _shifted(model.decide(first, prepared), shift)):
-                teaching.append(attempt)
+            with suppress(PoorSignature):  # It may be too far from the first references' place, though not from all.
+                if may_update_template(decision, _shifted(model.decide(first, prepared), shift)):
+                    teaching.append(attempt)
     is_within_band = (
         bool(signer.review_band) and fused([_shifted(one, -signer.review_band) for one in decisions]).accepted
     )

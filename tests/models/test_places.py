@@ -98,6 +98,15 @@ def test_the_service_and_score_give_a_forger_and_the_signer_the_same_answer(home
     assert [(row["score"], row["error"]) for row in rows] == [("", f"misplaced: {one.message}") for one in verdicts]
 
 
+def test_signing_again_is_no_failure_and_leaves_nothing_to_replay(home):
+    service, moved = VerificationService(Store()), signed(5, 0.15)
+    enrol(service, *map(signed, USUAL))
+    assert [verify(service, moved).reason for _ in range(7)] == ["sign_again"] * 7
+    steering = np.exp(-1j * np.pi * math.sin(math.atan(0.15 / 0.3)) * np.arange(4)).astype(np.complex64)
+    assert verify(service, replace(moved, samples=moved.samples * steering[:, None, None])).reason == "replay"
+    assert verify(service, signed(6)).accepted
+
+
 def test_enrolment_notices_references_from_two_places(home):
     service = VerificationService(Store())
     assert "places" not in enrol(service, *map(radar, USUAL)).quality[0].advice

@@ -5,14 +5,15 @@ from two places therefore make a signer look unsteady, which lets forgeries in, 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
 from mmsign.formats.errors import PoorSignature
 from mmsign.operators.features import Features
-from mmsign.operators.radar.placement import WELL_ASIDE_M, Placement, way_to
+from mmsign.operators.radar.placement import Placement, way_to
 from mmsign.operators.radar.settings import FrontEndSettings
 from mmsign.operators.radar.track import RADAR_TRACK
 
@@ -23,6 +24,7 @@ ERRORS_TO_ASK, ERRORS_TO_SPLIT = 3.5, 4.5
 References are split in many ways on trial, so that takes more."""
 TORSO_FROM_M = FrontEndSettings().torso_from_m
 """Any nearer range does as well as the enrolled one. From here on the body mixes into the hand's echo."""
+LEAST_FARTHER_M = 0.05
 SIDES = {"left": " (left is where the signature starts)", "right": " (right is where the signature ends)"}
 """For those who write from right to left."""
 
@@ -46,6 +48,10 @@ class Place(NamedTuple):
         error_deg = math.hypot(fewer.bearing_error_deg, more.bearing_error_deg / math.sqrt(more.signatures))
         return abs(self.bearing_deg - other.bearing_deg) / max(HARMLESS_TURN_DEG, errors * error_deg)
 
+    def is_beyond(self, other: "Place") -> bool:
+        """As far off as the signer's body may be, and clearly farther than the other."""
+        return self.range_m > max(TORSO_FROM_M, other.range_m + LEAST_FARTHER_M)
+
 
 def place_of(features: Features) -> Place | None:
     """None for a pen, and for the rows of a feature store."""
@@ -59,16 +65,24 @@ def place_of(features: Features) -> Place | None:
 
 def centre(places: Sequence[Place | None]) -> Place:
     """Of single signatures, of which some must have a place. Those with a bearing say where it is."""
-    known = [places[at] for at in _with_bearing(places)] or [place for place in places if place]
-    return Place(len(places), *np.mean(np.array(known)[:, 1:], axis=0).tolist())
+    known = [place for place in places if place]
+    located = [place for place in known if not math.isnan(place.bearing_deg)] or known
+    return Place(len(places), *(sum(values) / len(located) for values in list(zip(*located))[1:]))
 
 
 def group_by_place(places: Sequence[Place | None]) -> list[list[int]]:
-    """Which signatures were made together, the largest group first. Those with no bearing go with it."""
-    located = _with_bearing(places)
-    ordered = sorted((place.bearing_deg, at, place) for at in located if (place := places[at]))
-    largest, *others = sorted(_split([(at, place) for _, at, place in ordered]), key=len, reverse=True)
-    return [sorted(group) for group in ([*largest, *set(range(len(places))).difference(located)], *others)]
+    """Which signatures were made together, the largest group first. Those of which too little is known go with it."""
+    groups = [list(range(len(places)))]
+    for axis, are_apart in (
+        (attrgetter("bearing_deg"), lambda one, other: one.turned_from(other, ERRORS_TO_SPLIT) > 1),
+        (attrgetter("range_m"), lambda nearer, farther: farther.is_beyond(nearer)),
+    ):
+        groups = [part for group in groups for part in _split({at: places[at] for at in group}, axis, are_apart)]
+    return sorted(map(sorted, groups), key=len, reverse=True)
+
+
+def are_of_one_place(signatures: Sequence[Features]) -> bool:
+    return len(group_by_place([place_of(one) for one in signatures])) == 1
 
 
 def matching_place(places: Sequence[Place], hand: Place | None) -> int:
@@ -78,26 +92,29 @@ def matching_place(places: Sequence[Place], hand: Place | None) -> int:
     """
     if hand is None:
         return 0
-    turns = np.nan_to_num([hand.turned_from(place, ERRORS_TO_ASK) for place in places])
-    place = places[nearest := int(turns.argmin())]
-    if turns[nearest] > 1 or hand.range_m > max(TORSO_FROM_M, place.range_m + WELL_ASIDE_M):
-        raise PoorSignature("misplaced", _way_back(hand, place))
-    return nearest
+    turns = np.nan_to_num([hand.turned_from(place, ERRORS_TO_ASK) for place in places]).tolist()
+    misfits = [(turn > 1 or hand.is_beyond(place), place.is_beyond(hand), turn) for turn, place in zip(turns, places)]
+    best = misfits.index(min(misfits))
+    if misfits[best][0]:
+        raise PoorSignature("misplaced", _way_back(hand, places[best]))
+    return best
 
 
-def _with_bearing(places: Sequence[Place | None]) -> list[int]:
-    return [at for at, place in enumerate(places) if place and not math.isnan(place.bearing_deg)]
-
-
-def _split(ordered: list[tuple[int, Place]]) -> list[list[int]]:
-    """Cuts signatures, which are in the order of their bearings, at the widest gap whose two sides are two places."""
-    places = [place for _, place in ordered]
-    sides = {cut: (centre(places[:cut]), centre(places[cut:])) for cut in range(1, len(places))}
-    cuts = [cut for cut, (one, other) in sides.items() if one.turned_from(other, ERRORS_TO_SPLIT) > 1]
+def _split(
+    places: dict[int, Place | None], axis: Callable[[Place], float], are_apart: Callable[[Place, Place], bool]
+) -> list[list[int]]:
+    """Cuts signatures along one axis, at the widest gap whose two sides are apart, and then each side again."""
+    known = {at: place for at, place in places.items() if place and not math.isnan(axis(place))}
+    order = sorted(known, key=lambda at: axis(known[at]))
+    ordered = [known[at] for at in order]
+    cuts = [cut for cut in range(1, len(order)) if are_apart(centre(ordered[:cut]), centre(ordered[cut:]))]
     if not cuts:
-        return [[at for at, _ in ordered]]
-    cut = max(cuts, key=lambda cut: places[cut].bearing_deg - places[cut - 1].bearing_deg)
-    return _split(ordered[:cut]) + _split(ordered[cut:])
+        return [list(places)]
+    cut = max(cuts, key=lambda cut: axis(ordered[cut]) - axis(ordered[cut - 1]))
+    sides = ({at: places[at] for at in side} for side in (order[:cut], order[cut:]))
+    parts = [part for side in sides for part in _split(side, axis, are_apart)]
+    max(parts, key=len).extend(at for at in places if at not in known)
+    return parts
 
 
 def _way_back(hand: Place, place: Place) -> str:

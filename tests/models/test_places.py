@@ -66,6 +66,12 @@ def test_each_place_is_judged_by_its_own_references():
         verdict(mixed, signed(5, -0.25))
 
 
+def test_references_from_beside_the_body_are_a_place_of_their_own():
+    near, far = [signed(n) for n in (0, 1)], [signed(n, 0, 0.52) for n in (2, 3, 5)]
+    assert verdict(near + far, signed(6)) == verdict(near, signed(6))
+    assert verdict(near + far, signed(6, 0, 0.52)) == verdict(far, signed(6, 0, 0.52))
+
+
 def test_one_receiver_knows_only_the_range():
     references = [signed(n, rx_mask=1) for n in (0, 1)]
     assert math.isfinite(verdict(references, signed(5, 0.15)).score)

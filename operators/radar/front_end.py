@@ -18,7 +18,7 @@ from mmsign.operators.radar.doppler import MAP_RATE_HZ, MAP_VELOCITIES_M_PER_S, 
 from mmsign.operators.radar.gate import Gate, GatedBlock, assemble
 from mmsign.operators.radar.joined_votes import FEWEST_BINS, with_joined_votes
 from mmsign.operators.radar.joining import SLOWEST_RATE_HZ, joining_for
-from mmsign.operators.radar.range_plan import RangePlan, range_plan
+from mmsign.operators.radar.range_plan import RangePlan, least_coherence, range_plan
 from mmsign.operators.radar.settings import FrontEndSettings
 from mmsign.operators.radar.track import motion_track, signature_span
 from mmsign.operators.radar.writing import why_not_writing
@@ -64,7 +64,7 @@ class RadarFeatures:
         if gated.clipped_share > MOST_CLIPPED:
             message = f"{gated.clipped_share:.0%} of the chirps are clipped; lower the receiver gain"
             found.append(PoorSignature("clipped", message))
-        if gated.hand_range_m is None and range_plan(gated.profile, self.settings).least_coherence >= 1:
+        if gated.hand_range_m is None and least_coherence(gated.profile) >= 1:
             message = (
                 f"the frames are too short to show a hand; record more chirps, or {SLOWEST_RATE_HZ} frames a second"
             )
@@ -80,7 +80,7 @@ class RadarFeatures:
 
 
 class FrontEnd:
-    """Takes frames as they come, in any grouping, and keeps no more of them than it returns."""
+    """Takes frames as they come, in any grouping, and holds back at most those of one unfinished joined frame."""
 
     def __init__(
         self, profile: RadarProfile, device: str = "cpu", settings: FrontEndSettings = FrontEndSettings()

@@ -88,5 +88,10 @@ def range_plan(profile: RadarProfile, settings: FrontEndSettings = FrontEndSetti
         gate_half=gate_half,
         offsets=offsets,
         weights=weights,
-        least_coherence=max(0.5, 5 / math.sqrt(max(profile.loops - 1, 1) * profile.channels), 3 / profile.loops),
+        least_coherence=least_coherence(profile),
     )
+
+
+def least_coherence(profile: RadarProfile) -> float:
+    """Fewer samples agree more by chance. From one on, no mover can be found."""
+    return max(0.5, 5 / math.sqrt(max(profile.loops - 1, 1) * profile.channels), 3 / profile.loops)

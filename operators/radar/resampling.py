@@ -16,6 +16,7 @@ Echoes = NDArray[np.complex64]
 WHOLE_TURNS = np.arange(-2, 3)
 """That a gap may hide. Two are 0.4 m/s at 77 GHz and 100 frames a second."""
 USUAL_SPEED_M_PER_S, USUAL_ACCELERATION_M_PER_S2 = 0.15, 4.0
+"""Of a writing hand. A motion costs the square of its own, in these units."""
 LEAST_DOUBT_M_PER_S = 0.04
 """By which the speed within a frame may differ from that across the gap beside it, however clear the echo."""
 LEAST_STEADINESS = 0.5
@@ -36,24 +37,28 @@ def on_even_clock(samples: Echoes, joining: Joining) -> tuple[Echoes, bool]:
     mixing = mode_mixing(np.diff(moments))
     modes, spans_s = mixing @ moments, np.diff(times)
     carried = (modes[:, 1:] * modes[:, :-1].conj()).sum(axis=0, dtype=complex)
-    turns, alike = np.angle(carried), len(joining.times_s) // joining.frames or 1
-    changes = carried[alike:] * carried[:-alike].conj()  # Between spans of one length.
+    turns, moments_a_frame = np.angle(carried), len(joining.times_s) // joining.frames or 1
+    changes = carried[moments_a_frame:] * carried[:-moments_a_frame].conj()  # Between spans of one length.
     is_followed = bool(changes.real.sum() > LEAST_STEADINESS * np.abs(changes).sum())
     if (source := joining.source).frame_period_s > AVERAGED_S:
         lag = min(source.loops // 2, int(AVERAGED_S / source.loop_s))
         # Loops that lie close together hide no turn between them, and tell the speed beside the frame's gap.
-        each = alike if lag else 1
+        each = moments_a_frame if lag else 1
         gaps, within = slice(each - 1, None, each), None
         if lag:
             by_frame = (mixing @ (chirps.reshape(len(chirps), -1) - static)).reshape(len(mixing), -1, source.loops)
             within = _speeds_within(by_frame, lag, source)
         turns[gaps] = _unwrapped(turns[gaps], spans_s[gaps], each * spans_s.mean(), within, source)
-    wanted = np.arange(frames * joining.even.loops) * joining.even.loop_s
-    before = np.clip(np.searchsorted(times, wanted) - 1, 0, len(times) - 2)
-    share, turn = np.clip((wanted - times[before]) / spans_s[before], 0, 1), turns[before]
-    drawn = static + moments[:, before] * ((1 - share) * np.exp(1j * turn * share)).astype(np.complex64)
-    drawn += moments[:, before + 1] * (share * np.exp(1j * turn * (share - 1))).astype(np.complex64)
+    drawn = static + _along_turns(moments, times, turns, np.arange(frames * joining.even.loops) * joining.even.loop_s)
     return np.ascontiguousarray(drawn.reshape(channels, bins, frames, -1).transpose(2, 0, 1, 3)), is_followed
+
+
+def _along_turns(moments: Echoes, times: NDArray, turns: NDArray, wanted: NDArray) -> Echoes:
+    """[echo, wanted time]: a line between each two moments, drawn as seen while turning with the echo."""
+    before = np.clip(np.searchsorted(times, wanted) - 1, 0, len(times) - 2)
+    share, turn = np.clip((wanted - times[before]) / np.diff(times)[before], 0, 1), turns[before]
+    earlier, later = (1 - share) * np.exp(1j * turn * share), share * np.exp(1j * turn * (share - 1))
+    return moments[:, before] * earlier.astype(np.complex64) + moments[:, before + 1] * later.astype(np.complex64)
 
 
 def _speeds(turns: NDArray, span_s: NDArray | float, profile: RadarProfile) -> NDArray[np.float64]:

@@ -122,6 +122,12 @@ def test_a_moment_of_rest_is_no_hand(frames):
         derive(Capture.from_words(capture.profile, words(capture)[:frames]))
 
 
+def test_a_stream_that_was_all_lost_says_so():
+    capture = recorded(short(4, 100))[0]
+    with refused("packets_lost"):
+        derive(Capture.from_words(capture.profile, 0 * words(capture)))
+
+
 def test_single_chirps_at_a_low_rate_are_named():
     with refused("no_hand", "80 frames a second"):
         derive(recorded(short(1, 30))[0])

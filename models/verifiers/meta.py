@@ -23,6 +23,7 @@ from mmsign.operators.matching.gaps import (
     FIRST_ALIGNED,
     FIRST_ENCODED,
     GAPS,
+    PRESSURE,
     PRESSURE_GAPS,
     VECTOR_COLUMNS,
     binned_gaps,
@@ -52,6 +53,8 @@ SLOW_GAIN, SLOWEST_HZ = 0.6, 30
 SLOW_LOSS, MOST_ALLOWED = 0.45, 0.13
 """What any score loses at that rate against fine references, and the most that is given back: the loss at 60 Hz.
 Below that, a forgery that was sped up loses nothing more."""
+ONE_RECEIVER_GAIN = 0.6
+"""What a forgery's score gains where the references are of one receiver, whose noise passes for an unsteady hand."""
 HOPELESS = -5.0
 """A raw score that most skilled forgeries pass, and few signatures of other people do."""
 HEAD, SLOWNESS = "head", "slowness"
@@ -195,6 +198,9 @@ class MetaVerifier(PairwiseVerifier):
 
     def score(self, template: Arrays, questioned: Sequence[Readings]) -> NDArray[np.float64]:
         scores = summarised(np, self.weights, self._evidence(template, questioned)) @ template[HEAD]
+        if self.sensor == "radar":  # Its bearing stands in for pressure, and one receiver gives none.
+            bearings = [one.columns[0, PRESSURE] for one in self.references(template)]
+            scores -= ONE_RECEIVER_GAIN * np.isnan(bearings).mean()
         slowness = np.array([self._slowness(one) for one in questioned])
         shared = np.minimum(slowness, template[SLOWNESS])
         return scores - SLOW_GAIN * shared + np.minimum(SLOW_LOSS * (slowness - shared), MOST_ALLOWED)

@@ -13,6 +13,7 @@ from support import QUIET, SMALL, pen, radar, refused
 from mmsign.formats.signature import signature_bytes
 from mmsign.models.model import ModelChoice, installed_model
 from mmsign.models.places import Place, centre, group_by_place, matching_place
+from mmsign.models.verifiers import meta
 from mmsign.operators import derive
 from mmsign.operators.simulation.scene import simulate
 from mmsign.pipelines.score import score_trials
@@ -72,6 +73,15 @@ def test_references_from_beside_the_body_are_a_place_of_their_own():
     assert verdict(near + far, signed(6, 0, 0.52)) == verdict(far, signed(6, 0, 0.52))
 
 
+def test_references_of_one_receiver_are_held_to_a_stricter_score(monkeypatch):
+    def scores():
+        return [verdict([signed(n, rx_mask=mask) for n in (0, 1)], signed(5)).score for mask in (1, 15)]
+
+    strict = scores()
+    monkeypatch.setattr(meta, "ONE_RECEIVER_GAIN", 0)
+    assert np.subtract(scores(), strict) == pytest.approx([0.6, 0], abs=0.02)
+
+
 def test_one_receiver_knows_only_the_range():
     references = [signed(n, rx_mask=1) for n in (0, 1)]
     assert math.isfinite(verdict(references, signed(5, 0.15)).score)
@@ -118,3 +128,6 @@ def test_enrolment_notices_references_from_two_places(home):
     assert "places" not in enrol(service, *map(radar, USUAL)).quality[0].advice
     quality = enrol(service, signed(6, 0.15)).quality[0]
     assert quality.add_signature and "2 places before the radar (5 + 1)" in quality.advice
+    stranger = simulate(pen(0, signer=1), SMALL, replace(QUIET, sideways_m=-0.25), 0).capture
+    with refused("different_signature", "box was moved"):
+        enrol(service, stranger)

@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 from mmsign.formats.errors import InputError, MmsignError
 from mmsign.formats.signature import Sensor
 from mmsign.formats.stores.dataset import LABELS
+from mmsign.models.places import are_of_one_place
 from mmsign.models.policy import COMPARED_WITH, odd_one_out
 from mmsign.models.template_quality import template_quality
 from mmsign.operators.features import Features
@@ -46,6 +47,8 @@ def enrol(
         held = _held(store, templates, caller, name, sensor) if genuine else []
         if (odd := odd_one_out(held, [attempt.features for attempt in genuine])) is not None:
             others = "those already enrolled" if held else "the others"
+            if not are_of_one_place([*held, *(attempt.features for attempt in genuine)]):
+                others += ", or the signing box was moved between them"
             raise InputError(
                 "different_signature", f"{genuine[odd].name} is plainly not the same signature as {others}"
             )

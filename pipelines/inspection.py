@@ -39,9 +39,12 @@ def _recording(recording: Recording, plot: Path | None) -> dict[str, Any]:
         return _pen(recording, plot)
     radar = extract(recording)
     gated, has_hand = radar.gated, radar.gated.hand_range_m is not None
-    found = _settings(gated.profile) | {
-        "frames": len(gated.samples),
-        "duration_s": len(gated.samples) * gated.profile.frame_period_s,
+    profile, frames = gated.profile, len(gated.samples)
+    if isinstance(recording, Capture):  # The front end joins short frames.
+        profile, frames = recording.profile, recording.frames
+    found = _settings(profile) | {
+        "frames": frames,
+        "duration_s": frames * profile.frame_period_s,
         "hand_range_m": gated.hand_range_m,
         "start_s": radar.start_s if has_hand else None,
         "end_s": radar.end_s if has_hand else None,

@@ -4,7 +4,7 @@ Such a file has no counters. But a room's static echoes repeat in every loop, so
 alike only when one is rotated. A slip lasts to the file's end, so a few loops show it and bisection finds it.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
@@ -12,6 +12,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from mmsign.formats.radar.chirp_edges import (
+    GROUP_WORDS,
+    Words,
+    chirp_words,
+    cleaning_db,
+    has_zero_fill,
+    is_cleaner_elsewhere,
+    mean_loop,
+    range_spectra,
+)
 from mmsign.formats.radar.profile import RadarProfile
 
 PACKET_BYTES = 1456
@@ -30,14 +40,12 @@ PLAINLY_CLOSER = 4.0
 """A slip leaves loops this many times as unlike as they are when rotated, and as their neighbours in time are."""
 ROUNDING_SHARE = 1e-4
 """Of a loop's power. Loops that differ by less are equal."""
-ZERO_FILL_WORDS = 32
-EDGE_SHIFTS = (0.25, 0.5, 0.75)
-"""Of a chirp. One of these puts a chirp's edge within an eighth of the window's, where it does little harm."""
-PLAINLY_CLEANER_DB, CLEANER_DB = 3.0, 0.3
-"""By so much a chirp's edge within the window raises the spectrum's floor. Less will do where the size agrees."""
-
-Words = NDArray[np.int16]
-"""One loop."""
+CLEANER_DB = 0.3
+"""Undoing a slip lowers the spectrum's floor by at least so much. Undoing a bump or a motion raises it."""
+CLEANER_THROUGHOUT_DB = 1.5
+"""More than noise gives, since no loop before a slip at the very start can bear it out."""
+HIDDEN_SHARE = 1 / 8
+"""Of a chirp. An edge so near the window's leaves the floor as it is."""
 
 
 def find_slip(profile: RadarProfile, loops: int, read_loop: Callable[[int], Words], missing_words: int) -> int | None:
@@ -60,11 +68,7 @@ def find_slip(profile: RadarProfile, loops: int, read_loop: Callable[[int], Word
     likely = {PACKET_BYTES // 2, *suspects.values()}
     if suspects and has_static_echoes and (slip := stream.slip_in_static_echoes(likely)):
         return slip
-    chirp_words = profile.loop_words // (profile.channels if profile.lanes == 2 else profile.chirps_per_loop)
-    # Whole groups of eight words keep every lane, I and Q in its place.
-    shifts = [round(share * chirp_words / 8) * 8 for share in EDGE_SHIFTS]
-    starts_late = all(stream.cleaning_db(stream.words(number), shifts) > PLAINLY_CLEANER_DB for number in probes)
-    return 0 if starts_late else None
+    return 0 if all(is_cleaner_elsewhere(profile, stream.words(number)) for number in probes) else None
 
 
 def missing_packet_bytes(size: int, frame_bytes: int) -> int:
@@ -132,18 +136,30 @@ class _Loops:
 
     def _is_rotated(self, before: int, after: int) -> bool:
         first, second = self.words(before), self.words(after)
-        if _has_zero_fill(first) or _has_zero_fill(second):
+        if has_zero_fill(first) or has_zero_fill(second):
             return False
-        when_rotated = self._unlikeness(first, np.roll(second, self.rotation(before, after).words))
-        return self._unlikeness(first, second) > PLAINLY_CLOSER * max(when_rotated, ROUNDING_SHARE)
+        words = self.rotation(before, after).words
+        return self._is_closer(first, second, words) and self._mends(first, second, words)
+
+    def _is_closer(self, first: Words, second: Words, rotation: int, usual: float = 0.0) -> bool:
+        when_rotated = self._unlikeness(first, np.roll(second, rotation))
+        return self._unlikeness(first, second) > PLAINLY_CLOSER * max(when_rotated, usual, ROUNDING_SHARE)
+
+    def _mends(self, first: Words, second: Words, rotation: int) -> bool:
+        """A few tones look rotated when their phases change, but only a slip cuts the later chirps in two."""
+        if (cleaned_db := cleaning_db(self.profile, second, [rotation])) > CLEANER_DB:
+            return True
+        chirps = rotation / chirp_words(self.profile)
+        is_hidden = abs(chirps - round(chirps)) <= HIDDEN_SHARE and rotation % GROUP_WORDS == 0
+        return is_hidden and cleaned_db > -CLEANER_DB and self._is_closer(first, second, rotation)
 
     def slip_of_known_size(self, words: int) -> int | None:
-        """The file's size points to a slip, so there is one unless the static echoes are best aligned as they are."""
+        """The file's size points to a slip, so less proof will do. A file that was only cut may have that size too."""
         numbers, loops = self._sampled()
         gain, split = _best_split(loops, words)
-        if gain >= 0:
+        if gain > 0 and self._mends(mean_loop(loops[:split]), mean_loop(loops[split:]), words):
             return numbers[split]
-        return 0 if self.cleaning_db(_mean(loops), [words]) > CLEANER_DB else None
+        return 0 if cleaning_db(self.profile, mean_loop(loops), [words]) > CLEANER_THROUGHOUT_DB else None
 
     def slip_in_static_echoes(self, rotations: set[int]) -> int | None:
         """The echoes hold still before it and after it, and differ by one of these rotations between."""
@@ -153,35 +169,21 @@ class _Loops:
         margin = max(2 * self.profile.loops, 2 * numbers[1])
         if self.count < AVERAGED_LOOPS or not margin < numbers[split] < self.count - margin:
             return None
-        before, after = loops[:split], loops[split:]
-        drifts = [self._unlikeness(*map(_mean, np.array_split(side, 2))) for side in (before, after)]
+        sides = loops[:split], loops[split:]
+        drifts = [self._unlikeness(*map(mean_loop, np.array_split(side, 2))) for side in sides]
+        before, after = map(mean_loop, sides)
         # A half's mean is twice as noisy as the whole's.
-        usual = max(self._unlikeness(_mean(before), np.roll(_mean(after), words)), max(drifts) / 2, ROUNDING_SHARE)
-        return numbers[split] if self._unlikeness(_mean(before), _mean(after)) > PLAINLY_CLOSER * usual else None
+        is_slip = self._is_closer(before, after, words, max(drifts) / 2) and self._mends(before, after, words)
+        return numbers[split] if is_slip else None
 
     def _sampled(self) -> tuple[list[int], NDArray[np.int16]]:
         numbers = _spread(min(AVERAGED_LOOPS, MOST_AVERAGED_WORDS // self.profile.loop_words), self.count)
         return numbers, np.stack([self.words(number) for number in numbers])
 
-    def cleaning_db(self, words: Words, rotations: Sequence[int]) -> float:
-        """How much the floor of the chirps' spectra falls if the loop is cut into chirps elsewhere."""
-        if _has_zero_fill(words):
-            return 0
-        cuts = np.stack([np.roll(words, rotation) for rotation in (0, *rotations)])
-        power = (np.abs(self._spectra(cuts, np.hanning(self.profile.samples))) ** 2).mean(axis=1)
-        floors_db = 10 * np.log10(power + 1).mean(axis=-1)
-        return float(floors_db[0] - floors_db[1:].min())
-
     def _unlikeness(self, *pair: Words) -> float:
         """From 0 for loops that differ only in gain and phase, to 1 for unrelated ones."""
-        first, second = self._spectra(np.stack(pair), np.ones(self.profile.samples))
+        first, second = range_spectra(self.profile, np.stack(pair), np.ones(self.profile.samples))
         return float(1 - abs(np.vdot(first, second)) / (np.linalg.norm(first) * np.linalg.norm(second) + 1e-9))
-
-    def _spectra(self, loops: Words, window: NDArray[np.float64]) -> NDArray[np.complex128]:
-        """[..., channel, range bin], without each channel's offset or the mirror image of real samples."""
-        samples = self.profile.decode(loops)
-        spectra = np.fft.fft((samples - samples.mean(axis=-1, keepdims=True)) * window)
-        return spectra if self.profile.is_complex else spectra[..., : self.profile.samples // 2]
 
 
 def _best_split(loops: NDArray[np.int16], words: int) -> tuple[float, int]:
@@ -190,12 +192,3 @@ def _best_split(loops: NDArray[np.int16], words: int) -> tuple[float, int]:
     before, after = sums[:-1], sums[-1] - sums[:-1]
     gains = np.einsum("ij,ij->i", before, np.roll(after, words, axis=1) - after)
     return float(gains.max()), int(gains.argmax()) + 1
-
-
-def _mean(loops: NDArray[np.int16]) -> Words:
-    return np.rint(loops.mean(axis=0)).astype(np.int16)
-
-
-def _has_zero_fill(words: Words) -> bool:
-    runs = words[: len(words) - len(words) % ZERO_FILL_WORDS].reshape(-1, ZERO_FILL_WORDS)
-    return not runs.any(axis=1).all()

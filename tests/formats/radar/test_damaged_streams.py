@@ -6,10 +6,11 @@ from functools import cache
 
 import numpy as np
 import pytest
+from cheap_captures import first_strokes, tones
 from fastapi.testclient import TestClient
-from support import SMALL, pen, radar, refused, words
+from support import SMALL, radar, refused, words
 
-from mmsign.formats import PenTrace, PoorSignature, read_capture
+from mmsign.formats import PoorSignature, read_capture
 from mmsign.formats.radar.settings import cli_text
 from mmsign.formats.stores.archive import Archive, ShardReader
 from mmsign.operators import extract
@@ -35,8 +36,7 @@ PROFILES = {
 
 @cache
 def simulated(profile, scene=Scene()):
-    trace = PenTrace(pen(0).t[:80], {name: values[:80] for name, values in pen(0).channels.items()})
-    return words(simulate(trace, profile, scene, 3).capture).tobytes()
+    return words(simulate(first_strokes(), profile, scene, 3).capture).tobytes()
 
 
 def save(folder, data, profile=SMALL, name="a.bin"):
@@ -161,6 +161,27 @@ def test_what_only_resembles_a_slip_is_read(tmp_path):
     filled = without(without(SOUND, 0, fill=b"\0"), PACKETS // 2, 9, fill=b"\0")
     for data in (turned.tobytes(), lone_hand, noise, filled, SOUND[:-PAYLOAD], SOUND[: 200 * PAYLOAD]):
         assert data.startswith(stream_of(save(tmp_path, data)))
+
+
+@pytest.mark.parametrize("samples", [6, 10, 16])
+def test_a_bump_that_turns_two_echoes_as_a_slip_would_is_read(tmp_path, samples):
+    range_bins, is_bumped = np.array([5, 8]), np.arange(4 * SMALL.loops) >= 2 * SMALL.loops
+    data = tones(range_bins, np.outer(is_bumped, 2 * np.pi * range_bins * samples / SMALL.samples)).tobytes()
+    assert stream_of(save(tmp_path, data)) == data
+
+
+@pytest.mark.parametrize("lacking", [1, 2, 3])
+def test_a_sound_file_that_happens_to_lack_whole_packets_at_its_end_is_read(tmp_path, lacking):
+    mover = tones([6.6], 0.3 * np.arange(4 * SMALL.loops)[:, None]).tobytes()
+    filled_to_its_end = without(SOUND, PACKETS - 40, 41, fill=b"\0")[: len(SOUND)]
+    for data in (mover, filled_to_its_end):
+        assert stream_of(save(tmp_path, data[: -lacking * PAYLOAD])) == data[: -SMALL.frame_bytes]
+
+
+def test_inspect_gives_short_frames_as_they_were_recorded(tmp_path):
+    data = simulated(profile := PROFILES["one loop a frame"])
+    found = inspect(save(tmp_path, data, profile))
+    assert (found["loops"], found["frame_period_s"], found["frames"]) == (1, 0.005, len(data) // profile.frame_bytes)
 
 
 @pytest.mark.parametrize(("bits", "idle_lanes"), [(16, 0), (16, 2), (16, 3), (14, 0), (12, 2)])

@@ -168,6 +168,7 @@ class Connection:
             stack.callback(self._stop)
             receiver = stack.enter_context(Receiver(self, data, profile))
             self.send(Command.START)
+            self._status &= ~Status.COMPLETED  # The late report of an earlier recording.
             yield receiver
 
     def _stop(self) -> None:

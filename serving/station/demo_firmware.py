@@ -82,6 +82,7 @@ class Demo:
 
     def identify(self) -> Chip:
         """Waits for the demo to boot. Until then, what is sent is lost."""
+        time.sleep(POLL_S)  # The card may answer before its reset has reached the radar, which would still prompt.
         self._link.reset_input_buffer()
         deadline, heard = time.monotonic() + BOOT_S, ""
         while PROMPT not in heard:

@@ -103,11 +103,11 @@ def test_only_the_cards_address_is_heard(monkeypatch):
 
 
 def test_the_operator_may_take_longer_than_a_silence_to_start_the_radar(monkeypatch):
-    monkeypatch.setattr(dca1000, "SILENCE_S", 0.2)
-    monkeypatch.setattr(starting, "FIRST_PACKET_S", 0.2)
+    monkeypatch.setattr(dca1000, "SILENCE_S", 0.15)
+    monkeypatch.setattr(starting, "FIRST_PACKET_S", 0.15)
 
     def late():
-        time.sleep(0.5)
+        time.sleep(0.35)
         yield from datagrams(radar(0))
 
     with RealCard(late) as card:
@@ -141,6 +141,13 @@ def test_the_cards_reports_are_named(status, after, code, named):
 
     with RealCard(reporting) as card, refused(code, named):
         received(card)
+
+
+def test_the_late_end_of_an_earlier_recording_is_not_this_ones():
+    with RealCard(never) as card, dca1000.connected(card.card) as connection:
+        card.obey = lambda code, _: (card.reply(STATUS, 0x0100 if code == START else 0), card.reply(code, 0))
+        with connection.recording(SMALL) as receiver:
+            assert not receiver.radar_stopped
 
 
 def test_a_refused_command_and_a_playback_image_are_named():

@@ -1,10 +1,11 @@
+import threading
 import time
 from pathlib import Path
 
 import numpy as np
 import pytest
 from mock_radar import RESET_CARD, RESET_RADAR, START, Demo, rig
-from support import refused
+from support import refused, until
 
 from mmsign.formats import Capture
 from mmsign.formats.radar.settings import SHIPPED_PROFILES, read_profile
@@ -86,6 +87,16 @@ def test_other_channels_need_the_reset_and_a_hang_is_named(tmp_path):
         demo.reset = lambda: None
         with refused("radar_hung", "Exception: .*mmw_cli.c.*reset button"):
             started(demo, card)
+
+
+def test_a_reset_that_reaches_the_radar_after_the_cards_answer_is_waited_for(monkeypatch):
+    monkeypatch.setattr(demo_firmware, "POLL_S", 0.2)
+    monkeypatch.setattr(demo_firmware, "ANSWER_S", 1)
+    with rig("xWR18xx", noise) as (demo, card):
+        until(lambda: not demo._boots_at)
+        monkeypatch.setattr("mock_radar.BOOT_S", 0.25)
+        demo.reset = threading.Timer(0.05, demo.reset).start
+        started(demo, card)
 
 
 def test_what_the_demo_says_when_it_sends_nothing_is_passed_on(monkeypatch):

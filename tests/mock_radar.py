@@ -11,6 +11,9 @@ import time
 import tty
 from contextlib import contextmanager
 
+from support import SMALL
+
+from mmsign.serving.station import dca1000
 from mmsign.serving.station.emulator import EmulatedCard
 
 PROMPT = "mmwDemo:/>"
@@ -30,7 +33,9 @@ OWN_ARGUMENTS = {
     "xWR14xx": {"compRangeBiasAndRxChanPhase": 25},
 }
 FIXED_AT_FIRST_START = ("channelCfg", "lowPower", "adcCfg")
-BOOT_S = 0.05
+BOOT_S = 0.02
+PACE_BYTES_PER_S = max(dca1000.buffered_s(SMALL) * dca1000.bytes_per_s(SMALL) / 0.1, 8e6)
+"""As fast as this system's receive buffer allows a stall of 0.1 s."""
 RESET_CARD, RESET_RADAR, CONFIGURE, START, STATUS = 1, 2, 3, 5, 10
 
 
@@ -64,7 +69,7 @@ class Demo:
     def _listen(self):
         heard = b""
         while not self._closing:
-            if select.select([self._own_end], [], [], 0.01)[0]:
+            if select.select([self._own_end], [], [], 0.003)[0]:
                 heard += os.read(self._own_end, 1024)
             if self._boots_at and time.monotonic() > self._boots_at:
                 self.write(f"{'*' * 42}\n{self.platform} MMW Demo {self.sdk}\n{'*' * 42}\n{PROMPT}")
@@ -112,7 +117,7 @@ class Demo:
 class RealCard(EmulatedCard):
     """On an address of its own, so that it replies to the fixed port. It is deaf once after it is configured."""
 
-    def __init__(self, stream, bytes_per_s=8e6, demo=None, deaf=False, address="127.0.0.2"):
+    def __init__(self, stream, bytes_per_s=PACE_BYTES_PER_S, demo=None, deaf=False, address="127.0.0.2"):
         super().__init__(stream, bytes_per_s, address)
         self.commands, self._demo, self._deaf = [], demo, deaf
 

@@ -1,4 +1,5 @@
 import pytest
+from mock_radar import PACE_BYTES_PER_S
 
 from mmsign.serving.station import dca1000, demo_firmware, emulator, radar
 
@@ -7,11 +8,11 @@ from mmsign.serving.station import dca1000, demo_firmware, emulator, radar
 def short_waits(monkeypatch):
     monkeypatch.setattr(dca1000, "SILENCE_S", 1.0)
     monkeypatch.setattr(dca1000, "AFTER_STOP_S", 0)
-    monkeypatch.setattr(dca1000, "POLL_S", 0.01)
-    monkeypatch.setattr(emulator, "POLL_S", 0.01)
-    monkeypatch.setattr(demo_firmware, "POLL_S", 0.1)
+    monkeypatch.setattr(dca1000, "POLL_S", 0.005)
+    monkeypatch.setattr(emulator, "POLL_S", 0.005)
+    monkeypatch.setattr(demo_firmware, "POLL_S", 0.05)
     monkeypatch.setattr(radar, "RETRY_S", 0)
-    monkeypatch.setattr(emulator, "bytes_per_s", lambda _: 8e6)
+    monkeypatch.setattr(emulator, "bytes_per_s", lambda _: PACE_BYTES_PER_S)
 
 
 @pytest.fixture

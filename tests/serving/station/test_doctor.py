@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from cheap_captures import first_strokes
 from mock_radar import RealCard, rig
 from support import QUIET, SMALL, pen, radar, words
 
@@ -22,7 +23,7 @@ def steps(output):
 
 def test_a_sound_set_up_passes_every_step(mmsign, at_card, monkeypatch):
     monkeypatch.setattr(dca1000, "LEAST_BUFFERED_S", 0.01)
-    capture = simulate(pen(0), profile := read_profile("xwr1843"), Scene(), 1).capture
+    capture = simulate(first_strokes(), profile := read_profile("xwr1843"), Scene(), 1).capture
     capture = Capture.from_words(profile, words(capture))
     with rig("xWR18xx", lambda: datagrams(capture)) as (demo, card):
         status, output = mmsign(f"doctor {at_card(card)} --serial {demo.port}")

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from cheap_captures import first_strokes
 from mock_radar import START, RealCard, rig
 from support import MMSIGN, QUIET, SMALL, pen, radar, refused, until, words
 
@@ -79,7 +80,7 @@ def test_takes_are_added_resumed_and_labelled(mmsign, signing_card):
 
 
 def test_a_take_from_a_60_ghz_chip_keeps_its_true_settings(mmsign, at_card):
-    capture = simulate(pen(0), profile := read_profile("xwr6843"), Scene(), 1).capture
+    capture = simulate(first_strokes(), profile := read_profile("xwr6843"), Scene(), 1).capture
     capture = Capture.from_words(profile, words(capture))
     with rig("xWR68xx", lambda: datagrams(capture)) as (demo, card):
         assert mmsign(f"record out {at_card(card)} --serial {demo.port} --config demo-firmware --signer A")[0] == 0

@@ -1,6 +1,7 @@
 import time
 from dataclasses import replace
 from io import StringIO
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -11,22 +12,30 @@ from support import SMALL, pen, plain_server, radar, refused, words
 from mmsign.formats import Capture, InputError, Labels, Unavailable, read_dataset, write_capture
 from mmsign.formats.radar.settings import cli_text
 from mmsign.formats.stores.dataset import write_manifest
+from mmsign.operators import extract
 from mmsign.operators.radar.segmenter import Segmenter
 from mmsign.serving.client import Client
 from mmsign.serving.service import access
 from mmsign.serving.station import dca1000, station
 from mmsign.serving.station.emulator import datagrams, played
 from mmsign.serving.station.station import Radar, Station
-from mmsign.serving.store.store import Store
+from mmsign.serving.store.store import Store, StoreConfig
+
+TENANTS = count()
+
+
+@pytest.fixture(scope="module")
+def service(tmp_path_factory):
+    with plain_server(store := Store(StoreConfig(tmp_path_factory.mktemp("home")))) as url:
+        yield store, url, [extract(radar(number)).gated for number in range(3)]
 
 
 @pytest.fixture
-def client():
-    with (
-        plain_server(store := Store()) as url,
-        Client(url, access.create_key(store, access.local_caller("bank"), "admin")) as client,
-    ):
-        client.enrol("=A", *map(radar, range(5)))
+def client(service):
+    """Of a tenant of its own, so that no test's signature is a replay of another's."""
+    store, url, references = service
+    with Client(url, access.create_key(store, access.local_caller(f"bank{next(TENANTS)}"), "admin")) as client:
+        client.enrol("=A", *references)
         yield client
 
 
@@ -49,7 +58,7 @@ def test_a_played_signature_gets_its_verdict(client, thin):
 def test_the_kept_capture_is_the_signature_and_little_else(client, tmp_path):
     taken(client, stream := with_rest(radar(6)), spool=tmp_path / "spool")
     (entry,) = read_dataset(tmp_path / "spool")
-    assert (entry.labels.signer, entry.labels.tenant, entry.labels.label) == ("=A", "bank", "unlabelled")
+    assert (entry.labels.signer, entry.labels.tenant, entry.labels.label) == ("=A", client.me().tenant, "unlabelled")
     assert words(entry.read()).tobytes() in stream.tobytes() and entry.read().frames < radar(6).frames + 11
     assert client.verify("=A", entry.path).reason == "replay"
     assert sorted(path.suffix or path.name for path in (tmp_path / "spool").iterdir()) == [
@@ -97,7 +106,7 @@ def test_a_stream_that_breaks_off_is_started_again_and_not_judged(client, thin, 
 
 def test_a_thin_station_waits_for_a_service_that_lags_behind_the_streams_end(client, monkeypatch):
     push = Segmenter.push
-    monkeypatch.setattr(Segmenter, "push", lambda *given: (found := push(*given)) and (time.sleep(0.4) or found))
+    monkeypatch.setattr(Segmenter, "push", lambda *given: (found := push(*given)) and (time.sleep(0.25) or found))
     monkeypatch.setattr(station, "CATCH_UP_S", 10)
     with RealCard(lambda: datagrams(Capture.from_words(SMALL, with_rest(radar(6))[35:]))) as card:
         assert Station(client, Radar(card.card, SMALL), thin=True).take("=A").accepted

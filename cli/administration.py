@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from mmsign.cli.connection import announcing_new_tenant, connect, service_at
 from mmsign.cli.display import print_fields, print_rows, print_table, progress_bars
-from mmsign.cli.options import AdminUrl, Authority, Json, Key, OwnMethods, Tenant
+from mmsign.cli.options import AdminUrl, Authority, Json, Key, NamedTenant, OwnMethods
 
 if TYPE_CHECKING:
     from mmsign.serving.schemas import SignerRow
@@ -71,7 +71,7 @@ def list_signers(
     only: Annotated[
         Literal["delayed", "failing"] | None, Option(help="Those who must wait, or who often fail.")
     ] = None,
-    tenant: Tenant = "default",
+    tenant: NamedTenant = None,
     as_json: Json = False,
     url: AdminUrl = None,
     key: Key = "",
@@ -94,7 +94,7 @@ def list_signers(
 
 @signers.command("show")
 def show_signer(
-    signer: str, tenant: Tenant = "default", url: AdminUrl = None, key: Key = "", authority: Authority = None
+    signer: str, tenant: NamedTenant = None, url: AdminUrl = None, key: Key = "", authority: Authority = None
 ) -> None:
     """List a signer's references."""
     from mmsign.serving.schemas import Reference
@@ -111,7 +111,7 @@ def delete_signer(
     signer: str,
     reference: Annotated[str | None, Option(help="Delete only this reference, or undo this drift update.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="With --reference, only say what would go.")] = False,
-    tenant: Tenant = "default",
+    tenant: NamedTenant = None,
     url: AdminUrl = None,
     key: Key = "",
     authority: Authority = None,
@@ -129,7 +129,7 @@ def delete_signer(
 
 @signers.command("lift-delay")
 def lift_delay(
-    signer: str, tenant: Tenant = "default", url: AdminUrl = None, key: Key = "", authority: Authority = None
+    signer: str, tenant: NamedTenant = None, url: AdminUrl = None, key: Key = "", authority: Authority = None
 ) -> None:
     """Let a signer who failed five times try again now."""
     connect(tenant, url, key, authority).lift_delay(signer)
@@ -137,7 +137,7 @@ def lift_delay(
 
 @models.command("list")
 def list_models(
-    tenant: Tenant = "default", as_json: Json = False, url: AdminUrl = None, key: Key = "", authority: Authority = None
+    tenant: NamedTenant = None, as_json: Json = False, url: AdminUrl = None, key: Key = "", authority: Authority = None
 ) -> None:
     """List every model that a tenant has published, the newest first, and then the installed ones."""
     from mmsign.serving.schemas import Publication
@@ -149,7 +149,7 @@ def list_models(
 def download(
     version: Annotated[str, Argument(help="One of `models list`, or pen or radar for the one that is served.")],
     out: Annotated[Path, Argument(dir_okay=False)],
-    tenant: Tenant = "default",
+    tenant: NamedTenant = None,
     url: AdminUrl = None,
     key: Key = "",
     authority: Authority = None,
@@ -163,7 +163,7 @@ def download(
 @models.command()
 def publish(
     model: Path,
-    tenant: Tenant = "default",
+    tenant: NamedTenant = None,
     method: OwnMethods = None,
     url: AdminUrl = None,
     key: Key = "",
@@ -176,7 +176,7 @@ def publish(
 @models.command()
 def rollback(
     sensor: Literal["pen", "radar"],
-    tenant: Tenant = "default",
+    tenant: NamedTenant = None,
     url: AdminUrl = None,
     key: Key = "",
     authority: Authority = None,

@@ -8,9 +8,20 @@ from typing import Annotated, Any, Literal
 import typer
 from typer import Argument, Option
 
-from mmsign.cli.connection import connect
+from mmsign.cli.connection import connect, open_store
 from mmsign.cli.display import finish, progress_bars
-from mmsign.cli.options import OWN_METHOD, Address, AdminUrl, Authority, Config, Device, Key, Layout, Tenant
+from mmsign.cli.options import (
+    OWN_METHOD,
+    Address,
+    AdminUrl,
+    Authority,
+    Config,
+    Device,
+    Key,
+    Layout,
+    NamedTenant,
+    Tenant,
+)
 
 app = typer.Typer()
 Day = Annotated[datetime | None, Option(formats=["%Y-%m-%d"], help="This day is included.")]
@@ -87,14 +98,22 @@ def ingest(
 @app.command()
 def export(
     archive: Annotated[str, Argument(help="A folder or an s3:// URL.")],
-    tenant: Tenant = "default",
+    forget: Annotated[
+        bool, Option("--forget", help="Export nothing: this archive is gone, and `erase` need not reach it.")
+    ] = False,
+    tenant: NamedTenant = None,
     url: AdminUrl = None,
     key: Key = "",
     authority: Authority = None,
 ) -> None:
     """Add a tenant's references and labelled signatures to an archive, and erase from it what was deleted."""
     from mmsign.serving import export as exporting
+    from mmsign.serving.service.erasure import forget_export
 
+    if forget:
+        if url:
+            raise typer.BadParameter("a store knows only of exports that were made without --url")
+        return forget_export(*open_store(tenant), archive)
     client = connect(tenant, url, key, authority)
     client.tenant()  # The default one must exist too: leaving out --tenant must not pass for an empty export.
     with progress_bars() as progress:

@@ -10,7 +10,7 @@ from typer import Option
 
 from mmsign.cli.connection import connect
 from mmsign.cli.display import print_rows, print_table
-from mmsign.cli.options import AdminUrl, Authority, Json, Key, Since, Station, Tenant, TimeZone, Until
+from mmsign.cli.options import AdminUrl, Authority, Json, Key, NamedTenant, Since, Station, TimeZone, Until
 
 if TYPE_CHECKING:
     from mmsign.serving.client import Client
@@ -33,7 +33,7 @@ def audit(
     time_zone: TimeZone = "UTC",
     before: Annotated[int | None, Option(help="The last id of the page before.")] = None,
     limit: int = 100,
-    tenant: Tenant = "default",
+    tenant: NamedTenant = None,
     as_json: Json = False,
     url: AdminUrl = None,
     key: Key = "",
@@ -69,7 +69,7 @@ def rates(
     since: Since = None,
     until: Until = None,
     time_zone: TimeZone = "UTC",
-    tenant: Tenant = "default",
+    tenant: NamedTenant = None,
     as_json: Json = False,
     url: AdminUrl = None,
     key: Key = "",

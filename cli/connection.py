@@ -14,28 +14,29 @@ if TYPE_CHECKING:
 
 
 def connect(
-    tenant: str, url: str | None, key: str, authority: Path | None, *, may_be_new: bool = False
+    tenant: str | None, url: str | None, key: str, authority: Path | None, *, may_be_new: bool = False
 ) -> "Client | LocalClient":
     if url:
         return service_at(tenant, url, key, authority)
     from mmsign.serving.local_client import LocalClient
 
-    return LocalClient(open_store(tenant, may_be_new=may_be_new)[0], tenant)
+    store, caller = open_store(tenant, may_be_new=may_be_new)
+    return LocalClient(store, caller.tenant)
 
 
-def service_at(tenant: str, url: str, key: str, authority: Path | None) -> "Client":
+def service_at(tenant: str | None, url: str, key: str, authority: Path | None) -> "Client":
     """The key alone says whose data it is, so a command that names another tenant must not go ahead."""
     from mmsign.formats.errors import InputError
-    from mmsign.formats.stores.dataset import DEFAULT_TENANT, normal_name
+    from mmsign.formats.stores.dataset import normal_name
     from mmsign.serving.client import Client
 
     client = Client(url, key, authority=authority)
-    if tenant != DEFAULT_TENANT and (own := client.me().tenant) != normal_name(tenant):
+    if tenant is not None and (own := client.me().tenant) != normal_name(tenant):
         raise InputError("other_tenant", f"the key is one of the tenant {own}, not of {tenant}")
     return client
 
 
-def open_store(tenant: str, *, may_be_new: bool = False) -> tuple["Store", "Caller"]:
+def open_store(tenant: str | None = None, *, may_be_new: bool = False) -> tuple["Store", "Caller"]:
     """A mistyped home or tenant is an error. Only the default tenant's settings can come before any store."""
     from mmsign.formats.errors import InputError
     from mmsign.formats.stores.dataset import DEFAULT_TENANT
@@ -43,7 +44,7 @@ def open_store(tenant: str, *, may_be_new: bool = False) -> tuple["Store", "Call
     from mmsign.serving.service.tenants import describe_tenant
     from mmsign.serving.store.store import Store
 
-    caller = local_caller(tenant)
+    caller = local_caller(DEFAULT_TENANT if tenant is None else tenant)
     try:
         opened = Store(create=False)
     except InputError as error:

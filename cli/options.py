@@ -23,6 +23,9 @@ ModelName = Annotated[
     str | None, Option(help=f"A model file, or an installed method: {INSTALLED}. Default: the first.")
 ]
 Tenant = Annotated[str, Option(envvar="MMSIGN_TENANT", help="The tenant, on the local store.")]
+NamedTenant = Annotated[
+    str | None, Option(envvar="MMSIGN_TENANT", help="Else `default` on the local store, and with --url, the key's.")
+]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Url = Annotated[str | None, Option(envvar="MMSIGN_URL", help="A service to use, in place of the local store.")]
 AdminUrl = Annotated[

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from mmsign.cli.connection import announcing_new_tenant
+from mmsign.cli.connection import announcing_new_tenant, connect, service_at
 from mmsign.cli.display import SOME_SET_ASIDE, print_fields, progress_bars
 from mmsign.cli.options import (
     Address,
@@ -20,9 +20,9 @@ from mmsign.cli.options import (
     Json,
     Key,
     Layout,
+    NamedTenant,
     OwnMethods,
     StricterBy,
-    Tenant,
     Transaction,
     Url,
 )
@@ -65,12 +65,12 @@ def enroll(
         Path, Option(dir_okay=False, help="With --from: the list of who and what was left out.")
     ] = Path("left-out.csv"),
     include_deleted: Annotated[
-        bool, Option("--include-deleted", help="With --from: also signers who were deleted from the store.")
+        bool, Option("--include-deleted", help="With --from: also signers and references that were deleted.")
     ] = False,
     address: Address = None,
     config: Config = None,
     layout: Layout = "",
-    tenant: Annotated[str | None, Option(envvar="MMSIGN_TENANT", help="The tenant, on the local store.")] = None,
+    tenant: NamedTenant = None,
     url: Url = None,
     key: Key = "",
     authority: Authority = None,
@@ -96,9 +96,7 @@ def enroll(
         [(path.name, read_recording(path, config, layout)) for path in paths or ()] for paths in (files, forgery)
     )
     if url:
-        from mmsign.serving.client import Client
-
-        enrolled = Client(url, key, authority=authority).enrol(signer, *genuine, forgeries=forged)
+        enrolled = service_at(tenant, url, key, authority).enrol(signer, *genuine, forgeries=forged)
     else:
         from mmsign.serving.local_client import LocalClient
         from mmsign.serving.store.store import Store
@@ -147,7 +145,7 @@ def verify(
     stricter_by: StricterBy = None,
     config: Config = None,
     layout: Layout = "",
-    tenant: Tenant = "default",
+    tenant: NamedTenant = None,
     url: Url = None,
     key: Key = "",
     authority: Authority = None,
@@ -159,15 +157,7 @@ def verify(
 
     named = [(path.name, read_recording(path, config, layout)) for path in files]
     terms: dict[str, Any] = {"transaction": transaction, "document_sha256": document_sha256, "stricter_by": stricter_by}
-    if url:
-        from mmsign.serving.client import Client
-
-        verdict = Client(url, key, authority=authority).verify(signer, *named, **terms)
-    else:
-        from mmsign.serving.local_client import LocalClient
-        from mmsign.serving.store.store import Store
-
-        verdict = LocalClient(Store(create=False), tenant).verify(signer, *named, **terms)
+    verdict = connect(tenant, url, key, authority).verify(signer, *named, **terms)
     print(verdict.model_dump_json(exclude_none=True) if as_json else verdict_text(verdict))
     raise typer.Exit(exit_status(verdict))
 

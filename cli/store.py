@@ -19,7 +19,7 @@ def backup(file: Path) -> None:
     """Copy the store, also while it serves. The keys folder is not included: mirror it apart."""
     from mmsign.serving.store import backup
 
-    backup.back_up(open_store("default")[0], file)
+    backup.back_up(open_store()[0], file)
 
 
 @store.command()
@@ -41,7 +41,7 @@ def rotate_key(
     """Put every signer under a new master key, and sign receipts with a new key."""
     from mmsign.serving.store import backup
 
-    print(f"{backup.rotate_key(open_store('default')[0], drop_old=drop_old):,} signers are under the new key")
+    print(f"{backup.rotate_key(open_store()[0], drop_old=drop_old):,} signers are under the new key")
 
 
 @store.command("audit")

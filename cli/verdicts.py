@@ -10,7 +10,19 @@ from typer import Argument, Option
 
 from mmsign.cli.connection import connect, service_at
 from mmsign.cli.display import print_fields, print_rows
-from mmsign.cli.options import Authority, Document, Json, Key, Since, Station, StricterBy, Tenant, TimeZone, Until, Url
+from mmsign.cli.options import (
+    Authority,
+    Document,
+    Json,
+    Key,
+    NamedTenant,
+    Since,
+    Station,
+    StricterBy,
+    TimeZone,
+    Until,
+    Url,
+)
 
 if TYPE_CHECKING:
     from mmsign.serving.schemas import VerdictRecord
@@ -34,7 +46,7 @@ def list_verdicts(
     time_zone: TimeZone = "UTC",
     before: Cursor = None,
     limit: Limit = 100,
-    tenant: Tenant = "default",
+    tenant: NamedTenant = None,
     as_json: Json = False,
     url: Url = None,
     key: Key = "",
@@ -50,7 +62,7 @@ def list_verdicts(
 def queue(
     after: Cursor = None,
     limit: Limit = 100,
-    tenant: Tenant = "default",
+    tenant: NamedTenant = None,
     as_json: Json = False,
     url: Url = None,
     key: Key = "",
@@ -74,7 +86,7 @@ def show(
     ] = None,
     signature: Annotated[Path | None, Option(help="Write the kept signature into this .mmsig file.")] = None,
     sensor: Annotated[Literal["pen", "radar"] | None, Option(help="Of a fused verdict. Default: the pen.")] = None,
-    tenant: Tenant = "default",
+    tenant: NamedTenant = None,
     as_json: Json = False,
     url: Url = None,
     key: Key = "",
@@ -101,7 +113,7 @@ def label(
     verdict: str,
     label: Literal["genuine", "skilled", "imitative"],
     note: Annotated[str | None, Option(help="Why, for whoever looks it up.")] = None,
-    tenant: Tenant = "default",
+    tenant: NamedTenant = None,
     url: Url = None,
     key: Key = "",
     authority: Authority = None,
@@ -114,7 +126,7 @@ def label(
 @verdicts.command("receipt-keys")
 def receipt_keys(url: Url = None, key: Key = "", authority: Authority = None) -> None:
     """Print the public keys that check receipts, as a JSON Web Key Set."""
-    print(json.dumps(connect("default", url, key or "none is needed", authority).receipt_keys(), indent=1))
+    print(json.dumps(connect(None, url, key or "none is needed", authority).receipt_keys(), indent=1))
 
 
 @verdicts.command("check-receipt")
@@ -146,4 +158,4 @@ def token(
 ) -> None:
     """Print a one-use token, with which a browser has one signature of this signer judged."""
     terms = {"document_sha256": document_sha256, "stricter_by": stricter_by, "lifetime_s": lifetime_s}
-    print(service_at("default", url, key, authority).token(signer, transaction, **terms).token)
+    print(service_at(None, url, key, authority).token(signer, transaction, **terms).token)

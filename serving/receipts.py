@@ -9,9 +9,9 @@ from mmsign.formats.errors import InputError
 ALGORITHM, ISSUER = "ES256", "mmsign"
 
 
-def signed(claims: dict[str, Any], private_key: Any, key_id: str) -> str:
+def signed(claims: dict[str, Any], key: jwt.PyJWK) -> str:
     present = {name: value for name, value in claims.items() if value is not None}
-    return jwt.encode({"iss": ISSUER} | present, private_key, ALGORITHM, {"kid": key_id})
+    return jwt.encode({"iss": ISSUER} | present, key, ALGORITHM, {"kid": key.key_id})
 
 
 def check_receipt(receipt: str, public_keys: dict[str, Any]) -> dict[str, Any]:

@@ -51,6 +51,7 @@ class VerdictRecord(Verdict):
     station: str | None = Field(description="That key's name")
     sensors: list[str] | None
     references: list[str] | None = Field(description="The ids of those that it was judged against")
+    drift_references: list[str] | None = Field(description="The ids under which the template took the signature in")
     signature_sha256: list[str] | None = Field(description="Of the questioned signature as a .mmsig, for each sensor")
     kept: bool = Field(description="Whether the store still holds the questioned signature")
     review: ReviewState | None

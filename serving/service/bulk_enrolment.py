@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import get_args
 
-from sqlalchemy import select
+from sqlalchemy import exists, select
 
 from mmsign.formats.errors import InputError
 from mmsign.formats.signature import Sensor
@@ -20,7 +20,7 @@ from mmsign.pipelines.runtime.progress import ProgressCallback, silent
 from mmsign.serving.server import SQLITE_ON_CLUSTER
 from mmsign.serving.service.bulk_worker import LEAVE_OUT, BulkWorker, Customer, Finding, Report
 from mmsign.serving.store.store import Store, StoreConfig, checked_name, folded
-from mmsign.serving.store.tables import audit, references, signers
+from mmsign.serving.store.tables import audit, history, references, signers
 
 PEN_FILES_A_JOB, CAPTURES_A_JOB = 500, 25
 JOBS_WORTH_RAY = 6
@@ -95,6 +95,7 @@ def _by_tenant(listed: Sequence[Located], tenant: str | None) -> dict[str, Files
 def _waiting(store: Store, tenant: str, files: Files, include_deleted: bool, report: Report) -> Iterator[Customer]:
     """Those who are still to be enrolled. The others are put in the report."""
     held, deleted = _known(store, tenant)
+    emptied = {} if include_deleted else _emptied(store, tenant)
     for name, own in files.items():
         sensors = held.get(name, set())
         lacking = [one for one in own if likely_sensor(one) not in sensors and len(sensors) < len(get_args(Sensor))]
@@ -104,6 +105,8 @@ def _waiting(store: Store, tenant: str, files: Files, include_deleted: bool, rep
                 raise InputError(
                     "deleted", "this signer was deleted from the store; --include-deleted enrols them again"
                 )
+            if name in emptied and any(likely_sensor(one) in (None, *emptied[name]) for one in lacking):
+                raise InputError("deleted", "this signer's references were removed; --include-deleted adds them again")
             if not (own or sensors):
                 raise InputError("no_genuine", "none of this signer's rows is labelled genuine")
         except InputError as error:
@@ -131,6 +134,21 @@ def _known(store: Store, tenant: str) -> tuple[dict[str, set[str]], set[str]]:
         ):
             held[name].add(sensor)
         return held, set(map(normal_name, connection.scalars(deletions)))
+
+
+def _emptied(store: Store, tenant: str) -> dict[str, set[str]]:
+    """By signer, the sensors whose genuine references were all removed. The replay history still knows of them."""
+    left = exists().where(
+        references.c.signer == signers.c.id, references.c.sensor == history.c.sensor, references.c.label == "genuine"
+    )
+    query = select(signers.c.name, history.c.sensor).join(history).distinct()
+    emptied = defaultdict(set)
+    with store.database.reading() as connection:
+        for name, sensor in connection.execute(
+            query.where(signers.c.tenant == tenant, history.c.kind == "accepted", ~left)
+        ):
+            emptied[name].add(sensor)
+    return emptied
 
 
 def _remarks(store: Store, tenant: str, files: Files) -> Iterator[Finding]:

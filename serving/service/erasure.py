@@ -12,10 +12,12 @@ from mmsign.formats.errors import InputError, MmsignError
 from mmsign.formats.stores.archive import Archive
 from mmsign.formats.stores.dataset import DEFAULT_TENANT, Labels, normal_name
 from mmsign.formats.stores.feature_store import FeatureStore
+from mmsign.formats.stores.folder import Folder
+from mmsign.serving.schemas import Caller
 from mmsign.serving.service.access import local_caller
 from mmsign.serving.service.signers import delete_signer, describe_signer, namesakes
 from mmsign.serving.station.spool import erase_from_spool, require_spool
-from mmsign.serving.store.store import Store
+from mmsign.serving.store.store import Store, printable, record
 from mmsign.serving.store.tables import exports
 
 Doomed = Callable[[Labels], bool]
@@ -50,10 +52,12 @@ def erase_signer(
     for spool in spools:
         require_spool(spool)
     named = [*map(Archive, archives)]
-    exported = [one for one in _exports(tenant) if all(one.folder.root != other.folder.root for other in named)]
+    roots = {one.folder.root for one in named}
     places: list[tuple[str, Callable[[Doomed], int | None]]] = [(STORE, partial(_from_store, tenant, signer))]
     places += [(str(spool), partial(erase_from_spool, spool)) for spool in spools]
-    places += [(one.folder.root, one.erase) for one in (*named, *exported, *map(FeatureStore, feature_stores))]
+    places += [(one.folder.root, one.erase) for one in named]
+    places += [(one, partial(_from_export, one)) for one in _exports(tenant) if Folder.at(one).root not in roots]
+    places += [(one.folder.root, one.erase) for one in map(FeatureStore, feature_stores)]
     faults: list[MmsignError] = []
     was_found = False
     for place, erase in places:
@@ -78,30 +82,47 @@ def erase_signer(
 
 
 def note_export(store: Store, tenant: str, location: str) -> None:
-    """So that an erasure reaches this archive without being told. A URL is noted without its credentials."""
-    parts = urlsplit(location)
-    archive = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl() if "://" in location else location
+    """So that an erasure reaches this archive without being told."""
     with store.database.writing() as connection:
         store.require_tenant(connection, tenant)
-        store.insert_if_absent(connection, exports, tenant=tenant, archive=archive)
+        store.insert_if_absent(connection, exports, tenant=tenant, archive=_as_noted(location))
 
 
-def _exports(tenant: str) -> Iterator[Archive]:
+def forget_export(store: Store, caller: Caller, location: str) -> None:
+    """For an archive that is gone for good, since an erasure fails while it cannot reach one."""
+    own = exports.c.tenant == caller.tenant, exports.c.archive == (noted := _as_noted(location))
+    with store.database.writing() as connection:
+        if not connection.execute(exports.delete().where(*own)).rowcount:
+            raise InputError("not_found", f"the store knows of no export of {caller.tenant} to {noted}")
+        record(connection, caller.tenant, caller.id, "forget export", subject=printable(noted))
+
+
+def _as_noted(location: str) -> str:
+    """A whole path, or a URL without its credentials."""
+    if "://" not in location:
+        return Folder.at(location).root
+    parts = urlsplit(location)
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+
+
+def _exports(tenant: str) -> Sequence[str]:
     try:
         store = Store(create=False)
     except InputError as error:
         if error.code != "no_store":
             raise
-        return
+        return []
     with store.database.reading() as connection:
-        locations = connection.scalars(select(exports.c.archive).where(exports.c.tenant == normal_name(tenant))).all()
-    for location in locations:
-        try:
-            yield Archive(location)
-        except MmsignError as error:
-            log.warning(
-                "an export was made to %s, which is left as it is (%s); name it with --archive", location, error
-            )
+        return connection.scalars(select(exports.c.archive).where(exports.c.tenant == normal_name(tenant))).all()
+
+
+def _from_export(location: str, doomed: Doomed) -> int:
+    try:
+        archive = Archive(location)
+    except (MmsignError, OSError) as error:
+        remedy = "erase again once it is back, or if it is gone for good, run `mmsign export --forget` on it"
+        raise InputError("export_unreached", f"this export may still hold the signer ({error}); {remedy}") from error
+    return archive.erase(doomed)
 
 
 def _from_store(tenant: str, signer: str, doomed: Doomed) -> int | None:

@@ -14,17 +14,20 @@ from mmsign.serving.service.retention import expire
 from mmsign.serving.service.verdicts import NOT_KEPT, find_verdict, verdict_row
 from mmsign.serving.store.signer_record import SignerRecord
 from mmsign.serving.store.store import Store, record
-from mmsign.serving.store.tables import questioned, verdicts
+from mmsign.serving.store.tables import audit, questioned, verdicts
 
 
 def label_verdict(store: Store, caller: Caller, verdict: str, labelling: Labelling) -> VerdictRecord:
-    """A label can be corrected, also once the signature has expired, since an export may still hold it."""
+    """A label can be corrected, also once the signature has expired, since an export may still hold it.
+
+    One that the template took in can always be labelled, so that fraud can be taken out again.
+    """
     label = labelling.label
     with store.database.writing() as connection:
         name = verdict_row(connection, caller, verdict).name
         signer_record = SignerRecord(store, connection, caller.tenant, name, lock=True)
         row = verdict_row(connection, caller, verdict)  # Another reviewer may have come first.
-        if not (row.kept or row.label):
+        if not (row.kept or row.label or row.drift_references):
             raise InputError("not_kept", NOT_KEPT)
         note = row.note if labelling.note is None else labelling.note
         if (row.label, row.note) != (label, note):  # Else it is a retry.
@@ -52,9 +55,15 @@ def _decide(
     if review == "approved":
         # A run of failures must not push it out of the history, as a copy of it could then be approved again.
         signer_record.remember_as([signature_id(row.id, sensor) for sensor in row.sensors], "accepted")
-        later = verdicts.c.signer == row.signer, verdicts.c.time > row.time, verdicts.c.reason == "match"
-        if not connection.scalar(select(verdicts.c.id).where(*later).limit(1)):  # An accept has cleared it already.
+        if not _were_failures_cleared(connection, row):
             take_back_failure(signer_record)
+
+
+def _were_failures_cleared(connection: Connection, row: Any) -> bool:
+    """Since this verdict, by an accept or an admin. Whatever failures count now are then other signatures'."""
+    later = audit.c.tenant == row.tenant, audit.c.signer == row.name, audit.c.time > row.time
+    clears = (audit.c.action == "lift delay") | ((audit.c.action == "verify") & (audit.c.outcome == "match"))
+    return connection.scalar(select(audit.c.id).where(*later, clears).limit(1)) is not None
 
 
 def _undo_drift(connection: Connection, signer_record: SignerRecord, caller: Caller, row: Any) -> None:

@@ -20,14 +20,14 @@ RECENT_S, OFTEN_COUNT, OFTEN_SHARE = 30 * DAY_S, 3, 1 / 3
 """A signer fails often if so many of their recent verdicts, and such a share of them, were no accepts."""
 
 
-def list_signers(store: Store, tenant: str, page: SignerPage | None = None) -> list[SignerRow]:
-    """In the order of their names. Without a page, all of them."""
+def list_signers(store: Store, tenant: str, page: SignerPage = SignerPage()) -> list[SignerRow]:
+    """In the order of their names."""
     count = select(func.count()).where(references.c.signer == signers.c.id).scalar_subquery().label("references")
     delay = case((signers.c.delayed_until > time.time(), signers.c.delayed_until)).label("delayed_until")
     query = select(signers.c.name.label("id"), *signers.c["created", "failures"], count, delay)
-    query = query.where(signers.c.tenant == tenant).order_by(signers.c.name)
-    if page:
-        query = query.where(*_conditions(tenant, page)).limit(page.limit)
+    query = (
+        query.where(signers.c.tenant == tenant, *_conditions(tenant, page)).order_by(signers.c.name).limit(page.limit)
+    )
     with store.database.reading() as connection:
         return [SignerRow(**row._asdict()) for row in connection.execute(query)]
 

@@ -1,4 +1,4 @@
-"""Looks verdicts up. A station or an enroller sees only those that its own key asked for."""
+"""Looks verdicts up. A station or an enroller sees only those of its own desk."""
 
 from typing import Any
 
@@ -14,9 +14,10 @@ from mmsign.serving.service.kept_signatures import usable_features
 from mmsign.serving.store.audit import is_station, station_name
 from mmsign.serving.store.signer_record import SignerRecord, is_kept
 from mmsign.serving.store.store import Store, checked_name, record
-from mmsign.serving.store.tables import questioned, signers, tenants, verdicts
+from mmsign.serving.store.tables import keys, questioned, signers, tenants, verdicts
 
 NOT_KEPT = "the signature of this verdict is not kept; the tenant's keep_days says how long they are"
+NOT_FOR_DESKS = ("score", "threshold", "note", "drift_references")
 
 
 def find_verdict(store: Store, caller: Caller, verdict: str) -> VerdictRecord:
@@ -60,7 +61,7 @@ def kept_signature(store: Store, caller: Caller, verdict: str, sensor: Sensor | 
 
 
 def verdict_drawing(store: Store, caller: Caller, verdict: str, sensor: Sensor | None = None) -> Drawing:
-    """The kept signature beside those of the verdict's genuine references that are still enrolled."""
+    """The kept signature beside the verdict's genuine references, or if all of those were removed, today's."""
     with store.database.writing() as connection:
         row, signer_record, data = _opened(store, connection, caller, verdict, sensor)
         held = [one for one in signer_record.references(sensor or row.sensors[0]) if one.label == "genuine"]
@@ -90,14 +91,14 @@ def verdict_row(connection: Connection, caller: Caller, verdict: str) -> Any:
     if not (
         row := connection.execute(_visible_to(caller).where(verdicts.c.id == checked_name(verdict, "verdict"))).first()
     ):
-        whose = "the tenant has" if caller.sees_scores else "this key asked for"
+        whose = "the tenant has" if caller.sees_scores else "this desk asked for"
         raise InputError("not_found", f"{whose} no verdict {verdict}")
     return row
 
 
 def described(row: Any, caller: Caller) -> VerdictRecord:
     fields = row._asdict() | {"signer": row.name, "accepted": row.reason == "match"}
-    return VerdictRecord(**fields | ({} if caller.sees_scores else {"score": None, "threshold": None, "note": None}))
+    return VerdictRecord(**fields | ({} if caller.sees_scores else dict.fromkeys(NOT_FOR_DESKS)))
 
 
 def _visible_to(caller: Caller) -> Select:
@@ -105,4 +106,10 @@ def _visible_to(caller: Caller) -> Select:
     kept = exists().where(questioned.c.verdict == verdicts.c.id, is_kept(keep_days)).label("kept")
     name = select(signers.c.name).where(signers.c.id == verdicts.c.signer).scalar_subquery().label("name")
     query = select(verdicts, name, station_name(verdicts.c.actor), kept).where(verdicts.c.tenant == caller.tenant)
-    return query if caller.sees_scores else query.where(verdicts.c.actor == caller.id)
+    if caller.sees_scores:
+        return query
+    # A desk's successive keys share a name, and a review may outlast a key.
+    own = keys.alias()
+    desk = select(own.c.name).where(own.c.id == caller.id, own.c.name != "").scalar_subquery()
+    namesakes = select(keys.c.id).where(keys.c.tenant == caller.tenant, keys.c.name == desk)
+    return query.where((verdicts.c.actor == caller.id) | verdicts.c.actor.in_(namesakes))

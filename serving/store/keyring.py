@@ -3,7 +3,7 @@
 import json
 import os
 import secrets
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 from cryptography.exceptions import InvalidTag
@@ -72,8 +72,11 @@ class Keyring:
             file.flush()
             os.fsync(file.fileno())
 
-    def deletions(self) -> set[str]:
-        return set(self._deletions.read_text().split()) if self._deletions.exists() else set()
+    def deletions(self) -> frozenset[str]:
+        if not self._deletions.exists():
+            return frozenset()
+        status = self._deletions.stat()
+        return _listed(self._deletions, status.st_size, status.st_mtime_ns)
 
     def _read(self) -> dict[str, str]:
         try:
@@ -90,3 +93,9 @@ class Keyring:
         with files.draft_in(self._path.parent) as draft:
             draft.write(json.dumps({"version": KEYRING_VERSION, "keys": keys}).encode())
             files.publish(draft, self._path)
+
+
+@lru_cache(maxsize=1)
+def _listed(path: Path, *_stamp: int) -> frozenset[str]:
+    """An export asks a page at a time, so the file is read again only once it has changed."""
+    return frozenset(path.read_text().split())

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from cryptography.hazmat.primitives.asymmetric import ec
+from jwt import PyJWK
 from jwt.algorithms import ECAlgorithm
 
 from mmsign.formats import files
@@ -39,8 +40,7 @@ class ReceiptKeys:
 
     def sign(self, claims: dict[str, Any]) -> str:
         """The file is read afresh, so that a rotation holds at once on every replica."""
-        newest = self._read()[-1]
-        return receipts.signed(claims, _private_key(json.dumps(newest)), newest["kid"])
+        return receipts.signed(claims, _private_key(json.dumps(self._read()[-1])))
 
     def _read(self) -> list[dict[str, Any]]:
         try:
@@ -49,10 +49,13 @@ class ReceiptKeys:
                 raise InputError("newer_format", "the receipt keys have a newer format; upgrade mmsign to read them")
             return document["keys"]
         except (OSError, json.JSONDecodeError, KeyError) as error:
-            message = "the receipt keys cannot be read; bring back the keys folder that this store was used with"
+            message = (
+                "the receipt keys cannot be read; bring back keys/receipt-keys.json. If it is lost, "
+                "`mmsign store rotate-key` starts anew, and earlier receipts hold only against a saved key set"
+            )
             raise Unavailable("no_keyring", message) from error
 
 
 @lru_cache(maxsize=4)
-def _private_key(jwk: str) -> Any:
-    return ECAlgorithm.from_jwk(jwk)
+def _private_key(jwk: str) -> PyJWK:
+    return PyJWK.from_json(jwk)

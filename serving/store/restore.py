@@ -118,7 +118,7 @@ def _publication(publication: str) -> Any:
     return select(tables.publications.c.id).where(tables.publications.c.id == publication)
 
 
-def _restore_keys(backup: Connection, live: Connection, gone: set[str]) -> Iterator[str]:
+def _restore_keys(backup: Connection, live: Connection, gone: frozenset[str]) -> Iterator[str]:
     held = {row["id"]: row["revoked"] for row in rows_of(live, tables.keys)}
     revoked = gone | {key for key, is_revoked in held.items() if is_revoked}
     restored = [row | {"revoked": row["revoked"] or row["id"] in revoked} for row in rows_of(backup, tables.keys)]
@@ -131,7 +131,7 @@ def _restore_keys(backup: Connection, live: Connection, gone: set[str]) -> Itera
         yield f"{len(newer):,} keys were newer than the backup, and no longer work"
 
 
-def _restore_signers(store: Store, backup: Connection, live: Connection, gone: set[str]) -> Iterator[str]:
+def _restore_signers(store: Store, backup: Connection, live: Connection, gone: frozenset[str]) -> Iterator[str]:
     """A signer whom both hold keeps their row, and with it their delay and the memory of the signatures seen."""
     signers, references, history = tables.signers, tables.references, tables.history
     restored = set(backup.scalars(select(signers.c.id))) - gone

@@ -64,8 +64,10 @@ class Store:
                     self.keyring.create()
         self.receipt_keys = ReceiptKeys(config.home / "keys")
         if self.keyring.exists() and not self.receipt_keys.exists():
-            with self.database.writing(alone=True):
-                if not self.receipt_keys.exists():
+            with self.database.writing(alone=True) as connection:
+                # Likewise, new keys beside old receipts would hide that those can no longer be checked.
+                signed = select(tables.verdicts.c.id).where(tables.verdicts.c.receipt.is_not(None))
+                if not self.receipt_keys.exists() and not connection.scalar(signed.limit(1)):
                     self.receipt_keys.add_key()
 
     def insert_if_absent(self, connection: Connection, table: Any, **values: Any) -> None:

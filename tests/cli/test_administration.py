@@ -60,3 +60,14 @@ def test_from_a_verdict_to_a_label_and_another_model(run, mmsign):
     run(f"keys revoke bank {key}")
     assert [(one["role"], one["revoked"]) for one in json.loads(run("keys list bank --json"))][1] == ("enroller", True)
     assert "notary" in run("keys list notary", status=2) and "until" in run("audit --until yesterday", status=2)
+
+
+def test_a_key_is_never_used_for_a_command_that_names_another_tenant(mmsign, monkeypatch):
+    monkeypatch.setenv("MMSIGN_KEY", access.create_key(Store(), access.local_caller("bank"), "admin"))
+    write_pen(Path("0.csv"), pen(0))
+    lines = ("tenant default --keep-days 0", "keys create default", "signers list --tenant default")
+    with plain_server(Store()) as url:
+        for line in (*lines, "enroll A 0.csv --tenant notary", "verify A 0.csv --tenant notary"):
+            status, text = mmsign(f"{line} --url {url}")
+            assert status == 2 and "the key is one of the tenant bank" in text
+        assert mmsign(f"enroll A 0.csv --url {url}")[0] == mmsign(f"signers show A --url {url}")[0] == 0

@@ -83,3 +83,15 @@ def test_erase_finds_the_export_and_leaves_other_rows(bank, labelled, dataset, m
     status, text = mmsign("erase A --tenant bank")
     assert status == 0 and f"7 signatures erased from {tmp_path / 'archive'}" in text
     assert mmsign("export archive --tenant bank")[0] == 0 and len(held(tmp_path / "archive")) == 8
+
+
+@pytest.mark.parametrize("store", ["sqlite"], indirect=True)
+def test_an_erasure_fails_until_it_has_reached_every_export(bank, mmsign, tmp_path):
+    for name in ("away", "gone", "here"):
+        export(bank, tmp_path / name)
+    away, _ = ((tmp_path / name).rename(tmp_path / f"{name}.moved") for name in ("away", "gone"))
+    status, text = mmsign("erase A --tenant bank")
+    assert status == 2 and text.count("may still hold the signer") == 2 and not held(tmp_path / "here")
+    away.rename(tmp_path / "away")
+    assert [mmsign("export gone --forget --tenant bank")[0] for _ in range(2)] == [0, 2]
+    assert mmsign("erase A --tenant bank")[0] == 0 and not held(tmp_path / "away")

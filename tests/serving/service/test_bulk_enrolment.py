@@ -101,3 +101,17 @@ def test_another_sensor_is_added_and_tenants_stay_apart(tmp_path):
         enrol_from(tmp_path / "archive", "notary")
     assert enrol_from(tmp_path / "archive", "default").enrolled == 1
     assert len(LocalClient(Store(), "default").signer("A").references) == 3
+
+
+def test_references_that_were_removed_do_not_return_unasked(store, tmp_path):
+    folder, bank = data_set(tmp_path / "set", {"A": [pen(0)], "B": [pen(0), pen(1)]}), LocalClient(store, "bank")
+    enrol_from(folder, "bank", store=store)
+    for name in "AB":
+        bank.remove_reference(name, bank.signer(name).references[0].id)
+    report = enrol_from(folder, "bank", store=store)
+    assert (report.enrolled, report.already, [one[1:4] for one in report.findings]) == (
+        0,
+        1,
+        [("A", "signer", "deleted")],
+    )
+    assert enrol_from(folder, "bank", store=store, include_deleted=True).enrolled == 1

@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.asymmetric.utils import encode_dss_signature
 from signing import BANK, NOTARY, counts, enrol, later, verify
 from support import pen, refused
 
-from mmsign.formats import PenTrace
+from mmsign.formats import PenTrace, Unavailable
 from mmsign.formats.signature import signature_bytes
 from mmsign.serving.local_client import LocalClient
 from mmsign.serving.parameters import TokenRequest
@@ -62,7 +62,11 @@ def test_a_verdict_is_found_with_all_that_made_it(service, bank):
     assert [one.id for one in bank.verdicts(station="desk 1", before=again.id)] == [verdict.id]
     own = verdicts.find_verdict(bank.store, desk, verdict.id)
     assert own.receipt == verdict.receipt and own.score is None and own.threshold is None
-    for stranger in (other, NOTARY):
+    successor = access.authenticate(bank.store, bank.create_key("desk 1", "station").key)
+    assert verdicts.find_verdict(bank.store, successor, verdict.id) == own
+    verify(service, pen(8), caller=access.authenticate(bank.store, bank.create_key("", "station").key))
+    namesake = access.authenticate(bank.store, access.create_key(bank.store, NOTARY, "station", "desk 1"))
+    for stranger in (other, NOTARY, namesake):
         assert not verdicts.list_verdicts(bank.store, stranger)
         with refused("not_found"):
             verdicts.find_verdict(bank.store, stranger, verdict.id)
@@ -169,3 +173,13 @@ def test_a_replica_sweeps_while_nobody_signs(service, bank, monkeypatch):
     with pytest.raises(SystemExit):
         retention.keep_expiring(bank.store)
     assert held == [[3, 1], [0, 0]]
+
+
+def test_lost_receipt_keys_are_not_replaced_unasked(service, bank):
+    verify(service, pen(6))
+    (bank.store.config.home / "keys/receipt-keys.json").unlink()
+    reopened = VerificationService(Store(bank.store.config))
+    with pytest.raises(Unavailable, match=r"bring back keys/receipt-keys\.json"):
+        verify(reopened, pen(7))
+    backup.rotate_key(reopened.store)
+    assert check_receipt(verify(reopened, pen(7)).receipt, bank.receipt_keys())["accepted"]

@@ -61,11 +61,21 @@ def test_reviews_are_no_free_tries_and_a_copy_gets_none(service, bank, missing_b
     assert verify(service, pen(11)).accepted
 
 
-def test_fraud_that_comes_to_light_leaves_the_template(service, bank):
+@pytest.mark.parametrize("clearing", ["accept", "admin"])
+def test_a_late_approval_takes_back_no_failure_of_another_signature(service, bank, missing_by, clearing):
+    waiting = missing_by(6, 0.5)
+    verify(service, pen(7)) if clearing == "accept" else bank.lift_delay("A")
+    verify(service, pen(0, signer=1))
+    bank.label(waiting.id, "genuine")
+    assert bank.signer("A").failures == 1
+
+
+@pytest.mark.parametrize("keep_days", [0, 5])
+def test_fraud_that_comes_to_light_leaves_the_template(service, bank, keep_days):
     unkept = verify(service, pen(7))
-    bank.change_tenant(TenantChanges(keep_days=5, follow_drift=True))
+    bank.change_tenant(TenantChanges(keep_days=keep_days, follow_drift=True))
     verdict = verify(service, pen(6))
-    assert len(bank.signer("A").references) == 6
+    assert bank.verdict(verdict.id).drift_references == [bank.signer("A").references[5].id]
     found = bank.label(verdict.id, "skilled")
     assert (found.accepted, found.label, found.review, len(bank.signer("A").references)) == (True, "skilled", None, 5)
     with refused("not_kept", "keep_days"):

@@ -11,7 +11,15 @@ from mmsign.formats import Capture, PoorSignature, read_dataset
 from mmsign.models.evaluation.metrics import error_curve
 from mmsign.models.evaluation.trials import group_by_signer
 from mmsign.models.model import installed_model
-from mmsign.models.policy import DRIFTED_REFERENCES, could_be_one_motion, fused, may_update_template, odd_one_out
+from mmsign.models.policy import (
+    DRIFTED_REFERENCES,
+    UNLIKE_ON_FILE,
+    could_be_one_motion,
+    fused,
+    may_update_template,
+    odd_one_out,
+    strays,
+)
 from mmsign.operators import derive, extract
 from mmsign.operators.radar.segmenter import Segmenter
 from mmsign.operators.simulation.disguises import noised
@@ -56,12 +64,19 @@ def drift(signers):
         row("follow drift" if follow else "fixed", *(f"{rate:.1%}" for rate in np.mean(rates, axis=0)))
 
 
-def strays(signers):
+def strangers(signers):
     own = [[sample.features for sample in signer.samples[0]] for signer in signers]
     refused = [odd_one_out([], one[at : at + 5]) is not None for one in own for at in range(0, 20, 5)]
     caught = [odd_one_out([], [*one[:4], own[n - k][0]]) == 4 for n, one in enumerate(own) for k in range(1, 6)]
     print(f"\nSound enrolments refused: {sum(refused)} of {len(refused)}.")
     print(f"Strangers among four named: {sum(caught)} of {len(caught)}.")
+    heading("Bulk enrolment", "files", "sound sets that lose one", "that lose all", "strangers that stay")
+    for files in (2, 3, 5):
+        lost = [len(strays([], one[at::4][:files], UNLIKE_ON_FILE)) for one in own for at in range(4)]
+        mixed = [[*one[k : k + files - 1], own[n - k][k]] for n, one in enumerate(own) for k in range(1, 6)]
+        stayed = sum(not strays([], one, UNLIKE_ON_FILE) for one in mixed)
+        whole = sum(2 * count >= files for count in lost)
+        row(files, f"{np.count_nonzero(lost) - whole} of {len(lost)}", whole, f"{stayed} of {len(mixed)}")
 
 
 def planted(signers, entries):
@@ -148,6 +163,6 @@ def run(_scratch):
     entries = read_dataset(os.environ["SVC2004"])
     signers = group_by_signer((entry.labels, derive(entry.read())[1]) for entry in entries)
     drift(signers)
-    strays(signers)
+    strangers(signers)
     planted(signers, entries)
     fusion(signers, streamed(entries))

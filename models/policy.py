@@ -12,6 +12,8 @@ PLAINLY_DIFFERENT = -4.5
 """The installed model's raw score against one reference, which a signer's own signatures all but never fall to."""
 UNLIKE_SEVERAL, SEVERAL = -3.0, 3
 """The same for the best of their scores against so many others or more."""
+UNLIKE_ON_FILE = -1.5
+"""The same where nobody saw the signing: files get mixed up, and leaving one out costs little."""
 COMPARED_WITH = 10
 """A signature is compared with at most so many held and so many offered ones, so that the cost stays linear."""
 CONFIDENT_MARGIN = 1.0
@@ -31,17 +33,16 @@ def likeness(references: Sequence[Features], questioned: Sequence[Features]) -> 
 
 def odd_one_out(held: Sequence[Features], offered: Sequence[Features]) -> int | None:
     """The first offered signature that is plainly not the one that the others show."""
-    return min(strays(held, offered), default=None)
+    least = UNLIKE_SEVERAL if len(held) + len(offered) > SEVERAL else PLAINLY_DIFFERENT
+    return min(strays(held, offered, least), default=None)
 
 
-def strays(held: Sequence[Features], offered: Sequence[Features]) -> list[int]:
-    """All of them, by their places among the offered ones."""
+def strays(held: Sequence[Features], offered: Sequence[Features], least: float) -> list[int]:
+    """The places of the offered signatures that no raw score over `least` links to the others."""
     if len(held) + len(offered) < 2:
         return []
     verifier = installed_model(offered[0].sensor).verifier
     prepared = [verifier.prepare(features) for features in (*held, *offered)]
-
-    least = UNLIKE_SEVERAL if len(prepared) > SEVERAL else PLAINLY_DIFFERENT
 
     @cache
     def passes_for(reference: int, questioned: int) -> bool:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, computed_field
 
-from mmsign.serving.parameters import MOST_ORIGINS, Label, Origin, Parameters, Reason, ReviewState, Role
+from mmsign.serving.parameters import MOST_ORIGINS, Label, Number, Origin, Parameters, Reason, ReviewState, Role, Whole
 
 REJECTIONS = ("no_match", "replay", "sensors_disagree")
 LARGEST_DOWNLOAD_BYTES = 16 << 20
@@ -142,9 +142,9 @@ class Token(BaseModel):
 
 class TenantChanges(Parameters):
     follow_drift: bool | None = None
-    threshold_shift: float | None = Field(default=None, ge=-3, le=20, description="Added to the model's threshold")
-    keep_days: int | None = Field(default=None, ge=0, le=36500, description="For questioned signatures")
-    review_band: float | None = Field(default=None, ge=0, le=20, description="How far under the threshold it reaches")
+    threshold_shift: Number | None = Field(default=None, ge=-3, le=20, description="Added to the model's threshold")
+    keep_days: Whole | None = Field(default=None, ge=0, le=36500, description="For questioned signatures")
+    review_band: Number | None = Field(default=None, ge=0, le=20, description="How far under the threshold it reaches")
     origins: list[Origin] | None = Field(default=None, max_length=MOST_ORIGINS)
 
 

@@ -144,7 +144,12 @@ async function showReferences(name) {
   const lift = delayed_until ? remover("Lift delay", `Let ${name} try again now?`, `${signerPath(name)}/delay`, refresh) : "";
   fill($("#references"), [`References of ${name}`, "Label", "Origin", "Made", lift], references.map((one) => [
     one.sensor, one.label, one.origin, when(one.created),
-    remover("Remove", "Remove this reference?", `${signerPath(name)}/signatures/${one.id}`, refresh),
+    button("Remove", async () => {
+      const path = `${signerPath(name)}/signatures/${one.id}`;
+      const others = (await call(`${path}?dry_run=true`, { method: "DELETE" })).removed.length - 1;
+      const question = `Remove this reference${others ? `, and ${others} drift updates that rest on it` : ""}?`;
+      return confirm(question) && (await call(path, { method: "DELETE" })) && refresh();
+    }),
   ]));
 }
 const pages = {

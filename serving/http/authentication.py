@@ -17,17 +17,17 @@ from mmsign.serving.http.cors import origin_of, readable_across_origins
 from mmsign.serving.http.errors import response_to
 from mmsign.serving.http.proxy_limits import KEY_CHECK_HEADER, bearer_key, has_token, is_upload, needs_key
 from mmsign.serving.http.rate_limits import ConcurrencyLimiter, RateLimiter
-from mmsign.serving.parameters import SIGNING_ROLES, Role
+from mmsign.serving.parameters import SIGNING_ROLES, Action, Role
 from mmsign.serving.schemas import Caller
 from mmsign.serving.service.access import LapsedKey, authenticate
 from mmsign.serving.service.service import VerificationService
 from mmsign.serving.service.tokens import TokenHolder, authenticate_token
 
 SIGNER_PATH = re.compile(r"/v1/signers/([^/]+)(?:/([^/]+))?.*", re.DOTALL)
-SIGNING_ACTIONS = {"verify": "verify", "stream": "verify", "signatures": "enrol"}
+SIGNING_ACTIONS: dict[str, Action] = {"verify": "verify", "stream": "verify", "signatures": "enrol"}
 
 
-def attempted(scope: Scope) -> tuple[str, str | None]:
+def attempted(scope: Scope) -> tuple[Action, str | None]:
     """A request's action and signer, as the audit trail names them."""
     if not (named := SIGNER_PATH.fullmatch(scope["path"])):
         return "request", None

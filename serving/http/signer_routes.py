@@ -30,10 +30,14 @@ async def verify(
     draw: bool = False,
 ) -> Verdict:
     """One signature, or a pen's and a radar's record of the same one for a fused verdict."""
+
+    def work(uploads: Uploads) -> Verdict:
+        with service.refusals.recorded(caller, "verify", signer):
+            terms = uploads.terms()
+        return service.verify(caller, signer, uploads.attempts, idempotency_key, draw, terms)
+
     async with read_form(request, VERIFY_FIELDS, most_files=3) as uploads:
-        verdict = await limiter.run(
-            caller, service.verify, caller, signer, uploads.attempts, idempotency_key, draw, uploads.terms()
-        )
+        verdict = await limiter.run(caller, work, uploads)
     response.headers[REASON_HEADER] = verdict.reason
     return verdict
 

@@ -103,10 +103,12 @@ def _waiting(store: Store, tenant: str, files: Files, include_deleted: bool, rep
             checked_name(name, "signer")
             if name in deleted and name not in held and not include_deleted:
                 raise InputError(
-                    "deleted", "this signer was deleted from the store; --include-deleted enrols them again"
+                    "deleted", "this signer was deleted from the store; to enrol them again, give --include-deleted"
                 )
             if name in emptied and any(likely_sensor(one) in (None, *emptied[name]) for one in lacking):
-                raise InputError("deleted", "this signer's references were removed; --include-deleted adds them again")
+                raise InputError(
+                    "deleted", "this signer's references were removed; to add them, give --include-deleted"
+                )
             if not (own or sensors):
                 raise InputError("no_genuine", "none of this signer's rows is labelled genuine")
         except InputError as error:

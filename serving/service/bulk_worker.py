@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Final, Literal, NamedTuple
 
 from sqlalchemy import Connection
 
@@ -20,7 +20,7 @@ from mmsign.serving.service.screening import screened
 from mmsign.serving.store.signer_record import SignerRecord
 from mmsign.serving.store.store import Store, StoreConfig, printable, record
 
-LEAVE_OUT = "leave out"
+LEAVE_OUT: Final = "leave out"
 """The audit trail's action for a signature that did not become a reference."""
 WRITTEN_AT_ONCE = 5
 """Customers in a transaction. On SQLite, verdicts wait while one lasts."""

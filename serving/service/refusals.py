@@ -8,6 +8,7 @@ from itertools import count
 from cachetools import TTLCache
 
 from mmsign.formats.errors import InputError, MmsignError, Unavailable
+from mmsign.serving.parameters import Action
 from mmsign.serving.schemas import Caller
 from mmsign.serving.store.store import Store, checked_name, record
 
@@ -25,7 +26,7 @@ class Refusals:
         self._numbers: TTLCache[tuple[str, str, str], Iterator[int]] = TTLCache(100_000, WINDOW_S)
 
     @contextmanager
-    def recorded(self, caller: Caller, action: str, signer: str | None) -> Iterator[None]:
+    def recorded(self, caller: Caller, action: Action, signer: str | None) -> Iterator[None]:
         try:
             yield
         except MmsignError as error:
@@ -43,7 +44,7 @@ class Refusals:
         with self._lock:
             return next(self._numbers.setdefault((caller.tenant, caller.id, cause), count(1)))
 
-    def record(self, caller: Caller, action: str, signer: str | None, cause: str) -> None:
+    def record(self, caller: Caller, action: Action, signer: str | None, cause: str) -> None:
         if (number := self._next_number(caller, cause)) > ROWS_EACH_WINDOW:
             return
         details = {"outcome": cause, "subject": LAST_ROW if number == ROWS_EACH_WINDOW else None}

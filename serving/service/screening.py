@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from mmsign.formats.errors import InputError
-from mmsign.models.policy import strays
+from mmsign.models.policy import UNLIKE_ON_FILE, strays
 from mmsign.operators.matching.complexity import require_protectable
 from mmsign.serving.service.attempts import Attempt
 from mmsign.serving.service.enrolment import MOST_REFERENCES, require_no_copy
@@ -22,11 +22,11 @@ def screened(offered: Sequence[Attempt]) -> tuple[list[Attempt], list[InputError
             kept.append(attempt)
         except InputError as error:
             faults.append(error)
-    odd = [kept[at] for at in strays([], [one.features for one in kept])]
+    odd = [kept[at] for at in strays([], [one.features for one in kept], UNLIKE_ON_FILE)]
     if odd and 2 * len(odd) >= len(kept):  # Without a majority, the ones that stay might be the stranger's.
         names = ", ".join(one.name for one in kept)
         return [], [*faults, InputError("different_signature", f"no signature is that of most of {names}")]
     faults += [
-        InputError("different_signature", f"{one.name} is plainly not the same signature as the others") for one in odd
+        InputError("different_signature", f"{one.name} is too unlike the signer's other signatures") for one in odd
     ]
     return [one for one in kept if one not in odd], faults

@@ -9,6 +9,7 @@ from typing import Any
 from sqlalchemy import Connection, Table, select
 
 from mmsign.formats.errors import InputError
+from mmsign.serving.parameters import Action
 from mmsign.serving.service.access import LOCAL
 from mmsign.serving.service.retention import expire
 from mmsign.serving.store import tables
@@ -65,7 +66,7 @@ def rotate_key(store: Store, *, drop_old: bool = False) -> int:
     return count
 
 
-def record_for_all(connection: Connection, action: str) -> None:
+def record_for_all(connection: Connection, action: Action) -> None:
     for tenant in connection.scalars(select(tables.tenants.c.name)).all():
         record(connection, tenant, LOCAL, action)
 

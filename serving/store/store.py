@@ -14,6 +14,7 @@ from sqlalchemy import URL, Connection, select
 
 from mmsign.formats.errors import InputError
 from mmsign.formats.stores.dataset import DEFAULT_TENANT, normal_name
+from mmsign.serving.parameters import Action
 from mmsign.serving.store import tables
 from mmsign.serving.store.database import Database
 from mmsign.serving.store.keyring import Keyring
@@ -105,13 +106,13 @@ def lock_tenant(connection: Connection, tenant: str) -> None:
     connection.execute(select(names).where(names == tenant).with_for_update(key_share=True))
 
 
-def record(connection: Connection, tenant: str, actor: str, action: str, **details: object) -> None:
+def record(connection: Connection, tenant: str, actor: str, action: Action, **details: object) -> None:
     """Adds to the audit trail, in the transaction that makes the change."""
     record_each(connection, tenant, actor, action, [details])
 
 
 def record_each(
-    connection: Connection, tenant: str, actor: str, action: str, rows: Sequence[Mapping[str, object]]
+    connection: Connection, tenant: str, actor: str, action: Action, rows: Sequence[Mapping[str, object]]
 ) -> None:
     """Several rows that have the same details filled in."""
     shared = {"tenant": tenant, "time": time.time(), "actor": actor, "action": action}

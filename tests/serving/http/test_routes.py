@@ -84,9 +84,19 @@ def test_what_is_not_known_is_refused_and_named(api):
         (api.post("/v1/signers/A/verify", files=upload(pen(6)), data={"stricter_by": "nan"}), "stricter_by"),
         (api.post("/v1/signers/A/signatures", files=upload(pen(6)), data={"lable": "skilled"}), "lable"),
         (api.post("/v1/keys", json={"role": "station", "expiry": "2030-01-01"}), "expiry"),
+        (api.get("/v1/audit?signer="), "signer"),
+        (api.get("/v1/audit?action=enroll"), "'enrol'"),
+        (api.get("/v1/audit?since=2027-01-02&until=2027-01-01"), "later than until"),
+        (api.get("/v1/audit?since=1799072419"), "write a day"),
+        (api.get("/v1/rates?by=desk"), "day, station and model"),
+        (api.patch("/v1/tenant", json={"keep_days": False}), "must be a number"),
+        (api.patch("/v1/tenant", json={"origins": ["https://a b"]}), "an origin is"),
+        (api.post("/v1/keys", data={"role": "station"}), "Content-Type: application/json"),
+        (api.post("/v1/keys", content='{"role":', headers={"Content-Type": "application/json"}), "not valid JSON"),
     ):
         assert fault(answer) == (422, "bad_request") and named in answer.text
     assert api.get("/v1/verdicts").json() == []
+    assert [one["outcome"] for one in api.get("/v1/audit?action=verify").json()] == ["bad_request"] * 3
 
 
 def test_a_station_sees_no_score(api):

@@ -7,12 +7,15 @@ import numpy as np
 import pytest
 from support import disguised, pen, radar, refused
 
-from mmsign.formats import Labels, PenTrace, write_capture, write_pen
+from mmsign.formats import Labels, PenTrace, read_dataset, write_capture, write_pen
 from mmsign.formats.stores.dataset import write_manifest
+from mmsign.models.policy import odd_one_out
 from mmsign.pipelines.ingest import ingest
 from mmsign.serving.local_client import LocalClient
 from mmsign.serving.service import bulk_enrolment
+from mmsign.serving.service.attempts import Attempt
 from mmsign.serving.service.bulk_enrolment import enrol_from
+from mmsign.serving.service.screening import screened
 from mmsign.serving.store.store import Store
 
 DASH = PenTrace(np.arange(100) / 100, {"x": np.arange(100.0), "y": np.arange(100.0) / 9})
@@ -115,3 +118,10 @@ def test_references_that_were_removed_do_not_return_unasked(store, tmp_path):
         [("A", "signer", "deleted")],
     )
     assert enrol_from(folder, "bank", store=store, include_deleted=True).enrolled == 1
+
+
+def test_a_misfiled_signature_that_a_desk_would_take_is_left_out(outside_data):
+    entries = {Path(entry.labels.name).stem: entry for entry in read_dataset(outside_data / "svc2004/Task2.zip")}
+    offered = [Attempt.of(name, entries[name].read()) for name in ("U5S1", "U5S2", "U6S1")]
+    assert odd_one_out([], [one.features for one in offered]) is None
+    assert screened(offered)[0] == offered[:2]

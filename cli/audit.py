@@ -3,13 +3,12 @@
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
-from zoneinfo import ZoneInfo
 
 import typer
 from typer import Option
 
 from mmsign.cli.connection import connect
-from mmsign.cli.display import print_rows, print_table
+from mmsign.cli.display import in_zone, print_rows, print_table
 from mmsign.cli.options import AdminUrl, Authority, Json, Key, NamedTenant, Since, Station, TimeZone, Until
 
 if TYPE_CHECKING:
@@ -46,9 +45,7 @@ def audit(
     if out:
         write_audit(out, client, **chosen)
         return
-    events = client.audit(limit, before=before, **chosen)
-    for event in events:
-        event.time = event.time.astimezone(ZoneInfo(time_zone))
+    events = in_zone(client.audit(limit, before=before, **chosen), time_zone)
     print_rows(events, EVENT_COLUMNS, as_json)
     if len(events) == limit:
         print(f"mmsign: there may be more; add --before {events[-1].id}, or write all with --out", file=sys.stderr)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
+from zoneinfo import ZoneInfo
 
 import typer
 
@@ -59,6 +60,10 @@ def print_table(header: Sequence[str], rows: Iterable[Iterable[object]]) -> None
     widths = [max(map(len, column)) for column in zip(*lines)]
     for line in lines:
         print("  ".join(cell.ljust(width) for cell, width in zip(line, widths)).rstrip())
+
+
+def in_zone(rows: Sequence[Any], time_zone: str) -> list[Any]:
+    return [row.model_copy(update={"time": row.time.astimezone(ZoneInfo(time_zone))}) for row in rows]
 
 
 def print_rows(rows: Sequence["BaseModel"], columns: Sequence[str], as_json: bool = False) -> None:

@@ -9,7 +9,7 @@ import typer
 from typer import Argument, Option
 
 from mmsign.cli.connection import connect, service_at
-from mmsign.cli.display import print_fields, print_rows
+from mmsign.cli.display import in_zone, print_fields, print_rows
 from mmsign.cli.options import (
     Authority,
     Document,
@@ -55,7 +55,8 @@ def list_verdicts(
     """List verdicts, the newest first."""
     chosen = {"transaction": transaction, "signer": signer, "station": station, "reason": reason, "review": review}
     chosen |= {"since": since, "until": until, "time_zone": time_zone, "before": before}
-    _print_page(connect(tenant, url, key, authority).verdicts(limit=limit, **chosen), limit, "--before", as_json)
+    found = connect(tenant, url, key, authority).verdicts(limit=limit, **chosen)
+    _print_page(in_zone(found, time_zone), limit, "--before", as_json)
 
 
 @verdicts.command()

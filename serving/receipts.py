@@ -16,6 +16,8 @@ def signed(claims: dict[str, Any], key: jwt.PyJWK) -> str:
 
 def check_receipt(receipt: str, public_keys: dict[str, Any]) -> dict[str, Any]:
     """What the receipt says, if one of the keys signed it. They are the JSON of `/.well-known/jwks.json`."""
+    if not (isinstance(public_keys, dict) and "keys" in public_keys):
+        raise InputError("bad_receipt", "the keys are no key set; save the answer of /.well-known/jwks.json")
     try:
         key = jwt.PyJWKSet.from_dict(public_keys)[jwt.get_unverified_header(receipt.strip()).get("kid", "")]
         # A receipt is no less true where the checker's clock is behind.
@@ -24,5 +26,5 @@ def check_receipt(receipt: str, public_keys: dict[str, Any]) -> dict[str, Any]:
         raise InputError(
             "bad_receipt", "none of these keys signed the receipt; fetch them anew if it is recent"
         ) from None
-    except (jwt.PyJWTError, AttributeError) as error:  # The latter is for keys that are no JSON object.
+    except jwt.PyJWTError as error:
         raise InputError("bad_receipt", f"the receipt does not hold: {error}") from error

@@ -14,7 +14,7 @@ from mmsign.serving.service.failures import clear_failures
 from mmsign.serving.service.kept_signatures import usable_features
 from mmsign.serving.store.signer_record import DAY_S, SignerRecord
 from mmsign.serving.store.store import Store, folded, record
-from mmsign.serving.store.tables import references, signers, verdicts
+from mmsign.serving.store.tables import audit, references, signers, verdicts
 
 RECENT_S, OFTEN_COUNT, OFTEN_SHARE = 30 * DAY_S, 3, 1 / 3
 """A signer fails often if so many of their recent verdicts, and such a share of them, were no accepts."""
@@ -62,6 +62,10 @@ def describe_signer(store: Store, tenant: str, name: str) -> Signer:
 def delete_signer(store: Store, caller: Caller, name: str) -> None:
     with store.database.writing() as connection:
         (signer_record := SignerRecord(store, connection, caller.tenant, name, lock=True)).delete()
+        own = audit.c.tenant == caller.tenant, audit.c.signer == signer_record.row.name
+        # An earlier enrolment that a restore dropped may live on in an export, or in a later backup.
+        if dropped := connection.scalars(select(audit.c.subject).where(*own, audit.c.action == "restore")).all():
+            store.keyring.note_deletion(*dropped)
         record(connection, caller.tenant, caller.id, "delete signer", signer=signer_record.row.name)
     store.database.scrub()
 

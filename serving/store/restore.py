@@ -15,6 +15,7 @@ from typing import Any
 from sqlalchemy import Connection, Table, func, select
 
 from mmsign.formats.errors import InputError, Unavailable
+from mmsign.serving.service.access import LOCAL
 from mmsign.serving.service.retention import expire
 from mmsign.serving.service.tenants import set_origins
 from mmsign.serving.service.tokens import origins_of
@@ -22,7 +23,7 @@ from mmsign.serving.store import tables
 from mmsign.serving.store.backup import insert_rows, record_for_all, rows_of
 from mmsign.serving.store.database import Database
 from mmsign.serving.store.signer_record import SignerRecord
-from mmsign.serving.store.store import Store, sqlite_url
+from mmsign.serving.store.store import Store, record, sqlite_url
 
 SQLITE_MAGIC = b"SQLite format 3\0"
 Row = dict[str, Any]
@@ -137,7 +138,9 @@ def _restore_signers(store: Store, backup: Connection, live: Connection, gone: f
     restored = set(backup.scalars(select(signers.c.id))) - gone
     held, had = (set(live.scalars(select(table.c.id))) for table in (signers, references))
     for signer in held - restored:
+        tenant, name = live.execute(select(*signers.c["tenant", "name"]).where(signers.c.id == signer)).one()
         live.execute(signers.delete().where(signers.c.id == signer))
+        record(live, tenant, LOCAL, "restore", signer=name, subject=signer, outcome="dropped")
     for table in (references, tables.templates, tables.answers):
         live.execute(table.delete())
     insert_rows(
@@ -172,11 +175,11 @@ def _restore_signers(store: Store, backup: Connection, live: Connection, gone: f
 
 def _make_readable(store: Store, live: Connection, old: Row) -> None:
     """What the live store can no longer decrypt of a signer, the backup's rows replace. Else the restore stops."""
-    record = SignerRecord(store, live, old["tenant"], old["name"])
+    signer_record = SignerRecord(store, live, old["tenant"], old["name"])
     try:
-        record.forget_unreadable_history()
+        signer_record.forget_unreadable_history()
     except Unavailable:
-        record.update(master_key=old["master_key"], wrapped_key=old["wrapped_key"])
+        signer_record.update(master_key=old["master_key"], wrapped_key=old["wrapped_key"])
         SignerRecord(store, live, old["tenant"], old["name"]).forget_unreadable_history()
 
 

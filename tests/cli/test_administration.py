@@ -1,6 +1,7 @@
 """A day at a bank by command, on the local store and through a service alike."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -36,9 +37,8 @@ def test_from_a_verdict_to_a_label_and_another_model(run, mmsign):
     (waiting,) = json.loads(run("verdicts queue --json"))
     assert "T-1" in run(f"verdicts show {waiting['id']} --plot case.png --signature kept.mmsig")
     assert Path("case.png").read_bytes()[1:4] == b"PNG" and len(read_recording("kept.mmsig").t) == len(pen(6).t)
-    assert "approved" in run(f"verdicts label {waiting['id']} genuine") and "approved" in run(
-        "verdicts list --transaction T-1"
-    )
+    assert "approved" in run(f"verdicts label {waiting['id']} genuine")
+    assert re.search(r"\+05:30 .* approved", run("verdicts list --transaction T-1 --time-zone Asia/Kolkata"))
     Path("keys.json").write_text(run("verdicts receipt-keys"))
     status, text = mmsign(f"verdicts check-receipt {waiting['receipt']} --keys keys.json")
     assert (

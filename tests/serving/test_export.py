@@ -16,6 +16,8 @@ from mmsign.serving.client import Client
 from mmsign.serving.export import export
 from mmsign.serving.schemas import TenantChanges
 from mmsign.serving.service.adaptation import EnrolledSigners
+from mmsign.serving.store.backup import back_up
+from mmsign.serving.store.restore import restore
 
 
 def held(location):
@@ -95,3 +97,16 @@ def test_an_erasure_fails_until_it_has_reached_every_export(bank, mmsign, tmp_pa
     away.rename(tmp_path / "away")
     assert [mmsign("export gone --forget --tenant bank")[0] for _ in range(2)] == [0, 2]
     assert mmsign("erase A --tenant bank")[0] == 0 and not held(tmp_path / "away")
+
+
+def test_a_deletion_also_reaches_an_enrolment_that_a_restore_dropped(service, bank, tmp_path):
+    back_up(bank.store, tmp_path / "before")
+    enrol(service, pen(0, signer=1), name="late")
+    export(bank, tmp_path / "archive")
+    back_up(bank.store, tmp_path / "after")
+    restore(bank.store, tmp_path / "before", replace=True)
+    enrol(service, pen(1, signer=1), name="late")
+    bank.delete("late")
+    restore(bank.store, tmp_path / "after", replace=True)
+    export(bank, tmp_path / "archive")
+    assert {name for name, _ in held(tmp_path / "archive").values()} == {one.id for one in bank.signers()} == {"A"}

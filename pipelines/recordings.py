@@ -11,7 +11,7 @@ from mmsign.formats.radar.capture import CAPTURE_ENDINGS
 from mmsign.formats.recording import Recording
 from mmsign.formats.signature import SIGNATURE_ENDING, Sensor
 from mmsign.formats.stores.archive import Archive, Archived, ShardReader
-from mmsign.formats.stores.dataset import Entry, Labels, read_dataset
+from mmsign.formats.stores.dataset import MANIFEST, Entry, Labels, read_dataset
 from mmsign.formats.stores.folder import Folder
 
 Located = Entry | Archived
@@ -40,6 +40,8 @@ class RecordingSource:
             if "://" in self.location:
                 raise InputError("no_dataset", "on S3, the source must be an archive; `mmsign ingest` makes one")
             return read_dataset(self.location)
+        if Folder.at(self.location).read(MANIFEST) is not None:
+            raise InputError("ambiguous", f"the folder is an archive, and has a {MANIFEST} too; move one of them out")
         held, damaged = Archive(self.location).catalog()
         if damaged:
             raise InputError(damaged[0].code, damaged[0].reason)

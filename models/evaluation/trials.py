@@ -8,6 +8,7 @@ from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
 
 from mmsign.formats.errors import InputError
 from mmsign.formats.stores.dataset import LABELS, Labels
@@ -65,14 +66,17 @@ class Protocol:
 
 
 def group_by_signer(rows: Iterable[tuple[Labels, Features | None]]) -> list[Signer]:
+    """A signature counts once, even if it was labelled and then enrolled. Else it would be tested against itself."""
     signers: dict[str, Signer] = {}
+    seen = set()
     for labels, features in sorted(rows, key=lambda row: (row[0].position, row[0].name)):
         if labels.label not in LABELS:
             continue
         signer = signers.setdefault(labels.claimed, Signer(labels.claimed))
         if features is None:
             signer.unusable += 1
-        else:
+        elif (mark := (labels.claimed, labels.label, xxh3_64_intdigest(features.track.tobytes()))) not in seen:
+            seen.add(mark)
             signer.samples[LABELS.index(labels.label)].append(Sample(labels, features))
     for signer in signers.values():
         sessions = [sample.labels.session for sample in signer.samples[GENUINE]]

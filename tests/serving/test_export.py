@@ -110,3 +110,12 @@ def test_a_deletion_also_reaches_an_enrolment_that_a_restore_dropped(service, ba
     restore(bank.store, tmp_path / "after", replace=True)
     export(bank, tmp_path / "archive")
     assert {name for name, _ in held(tmp_path / "archive").values()} == {one.id for one in bank.signers()} == {"A"}
+
+
+def test_a_signature_that_was_labelled_and_then_enrolled_is_trained_on_once(service, bank, labelled, tmp_path):
+    enrol(service, pen(6))
+    export(bank, tmp_path / "archive")
+    extracted(tmp_path / "archive", tmp_path / "features")
+    for_adapt = EnrolledSigners(bank.store, "bank", installed_model("pen")).read(["bank/A"])
+    for (signer,) in (Samples(tmp_path / "features", "pen").signers(), for_adapt):
+        assert [len(kind) for kind in signer.samples] == [6, 1, 0]

@@ -8,6 +8,7 @@ import pytest
 from support import disguised, pen, radar, refused
 
 from mmsign.formats import Labels, PenTrace, read_dataset, write_capture, write_pen
+from mmsign.formats.stores.archive import Archive
 from mmsign.formats.stores.dataset import write_manifest
 from mmsign.models.policy import odd_one_out
 from mmsign.pipelines.ingest import ingest
@@ -125,3 +126,9 @@ def test_a_misfiled_signature_that_a_desk_would_take_is_left_out(outside_data):
     offered = [Attempt.of(name, entries[name].read()) for name in ("U5S1", "U5S2", "U6S1")]
     assert odd_one_out([], [one.features for one in offered]) is None
     assert screened(offered)[0] == offered[:2]
+
+
+def test_a_folder_that_is_both_a_data_set_and_an_archive_is_refused(tmp_path):
+    Archive(folder := data_set(tmp_path / "set", {"A": [pen(0)]}), create=True)
+    with refused("ambiguous", "manifest.csv"):
+        enrol_from(folder)

@@ -188,21 +188,23 @@ def pilot(client, mmsign):
 
 def test_labelled_verdicts_train_a_method_of_ones_own_which_is_measured_and_served(place, mmsign, monkeypatch):
     monkeypatch.setenv("MMSIGN_HOME", str(place.home))
-    own, features = "--method own_work:OutlineVerifier", "features"
+    monkeypatch.setattr(comparison, "GENERATED_SIGNERS", 2)
+    # A loose rate needs few generated signers to set its threshold.
+    own, rate = "--method own_work:OutlineVerifier", "--false-accept-rate 0.2"
     key = mmsign("keys create own --role admin")[1].split()[0]
     with plain_server(Store(place)) as url, Client(url, key) as client:
         pilot(client, mmsign)
     assert "108 exported" in mmsign("export archive --tenant own")[1]
     assert "108 derived" in mmsign("features archive features")[1]
     status, text = mmsign(
-        f"train {features} m.safetensors {own} --steps 20 --size width=8 --learning-rate 0.01 --hold-out 3"
+        f"train features m.safetensors {own} {rate} --steps 20 --size width=8 --learning-rate 0.01 --hold-out 3"
     )
     assert status == 0 and re.search(r"on 3 held-out signers, .* -> outline(?s:.*)\n5 +skilled +27 .*% -> .*%", text)
     events = next(Path("m-logs").rglob("events.*")).read_bytes()
     assert all(name in events for name in (b"loss", b"learning_rate", b"validation_error"))
     assert (model := load_model("m.safetensors")).verifier.weights["2.weight"].shape == (8, 64)
     assert len(model.seen) == 9 and model.training["held_out"]["old"] == installed_model("pen").version
-    status, text = mmsign(f"evaluate {features} {own} --steps 4 --folds 2 --references 1 --draws 0")
+    status, text = mmsign(f"evaluate features {own} --steps 4 --folds 2 --references 1 --draws 0")
     assert status == 0 and re.search(r"outline +first 1 +skilled", text)
     assert mmsign(f"models publish m.safetensors --tenant own {own}")[0] == 0
     with plain_server(Store(place)) as url, Client(url, key) as client:

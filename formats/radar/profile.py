@@ -100,6 +100,11 @@ class RadarProfile:
         return self.chirps_per_loop * (self.idle_s + self.ramp_s)
 
     @property
+    def pause_s(self) -> float:
+        """From a frame's last loop to the next frame."""
+        return self.frame_period_s - self.loops * self.loop_s
+
+    @property
     def carrier_hz(self) -> float:
         """The frequency at mid-sampling. The start frequency would skew velocities by up to 3%."""
         return self.start_hz + self.slope_hz_per_s * (self.adc_start_s + self.samples / (2 * self.sample_rate_hz))

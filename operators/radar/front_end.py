@@ -73,7 +73,7 @@ class RadarFeatures:
             found.append(PoorSignature("no_hand", f"no moving hand is within {self.settings.reach_m} m of the radar"))
         elif (lasted := self.end_s - self.start_s) < SHORTEST_S:
             found.append(PoorSignature("too_short", f"the hand moved for {lasted:.2f} s, under {SHORTEST_S} s"))
-        elif reason := why_not_writing(self.track[:, 0], self.span, _gap_s(gated.profile)):
+        elif reason := why_not_writing(self.track[:, 0], self.span, gated.profile.pause_s):
             message = f"no hand is writing: the motion at {gated.hand_range_m:.2f} m {reason}"
             found.append(PoorSignature("no_hand", message))
         return found
@@ -141,10 +141,6 @@ def gate_capture(
     if not blocks:  # Less than one joined frame is filled up with its own start.
         blocks += front_end.push(next(capture.blocks(1)).repeat(front_end.joined_frames - capture.frames, axis=0))
     return assemble(front_end.plan, blocks)
-
-
-def _gap_s(profile: RadarProfile) -> float:
-    return profile.frame_period_s - profile.loops * profile.loop_s
 
 
 @lru_cache(maxsize=32)

@@ -13,6 +13,7 @@ from mmsign.serving.station.frame_edge import aligned
 
 DEMO = read_profile("xwr6843")
 FAST = replace(SMALL, loops=2, idle_s=1e-4, frame_period_s=0.005)
+LONG_PAUSE = replace(SMALL, idle_s=1e-3)
 PROFILES = {
     "demo": DEMO,
     "two transmitters": replace(DEMO, tx_masks=(1, 4), loops=64),
@@ -25,6 +26,11 @@ PROFILES = {
 @cache
 def recorded(name):
     return words(simulate(first_strokes(), PROFILES[name], Scene(), 1).capture)
+
+
+def stepping(steps):
+    """Frames of one echo, whose phase takes these [frame, loop] steps."""
+    return tones([6.6], steps.cumsum()[:, None]).reshape(*steps.shape, -1)
 
 
 def joined_at(frames, word):
@@ -57,6 +63,31 @@ def test_a_stream_that_began_at_the_edge_is_left_alone_even_if_each_frame_loses_
     assert np.array_equal(np.concatenate(list(aligned(joined_at(frames, 0), DEMO))), frames)
 
 
+def test_a_step_too_faint_for_one_frame_is_found_in_the_sum_of_several():
+    steps = np.random.default_rng(0).uniform(0.09, 0.11, (12, SMALL.loops))
+    steps[:, 0] = 0.15
+    frames = stepping(steps)
+    assert np.array_equal(np.concatenate(list(aligned(joined_at(frames, 5184), SMALL))), frames[1:-1])
+
+
+def test_a_jolt_is_not_taken_for_the_edge():
+    steps = np.full((10, SMALL.loops), 0.1)
+    steps[4, 20] = 2
+    frames = stepping(steps)
+    assert np.array_equal(np.concatenate(list(aligned(joined_at(frames, 0), SMALL))), frames)
+
+
+@pytest.mark.parametrize("faded", [0, 3])
+def test_a_receiver_whose_echo_has_faded_does_not_move_the_edge(faded):
+    steps = np.full((16, SMALL.loops), 0.1)
+    steps[:, 0] = 0.5
+    frames = stepping(steps)
+    frames.reshape(*steps.shape, SMALL.receivers, -1)[:, :, faded] //= 50
+    assert np.array_equal(np.concatenate(list(aligned(joined_at(frames, 0), LONG_PAUSE))), frames)
+    with refused("mid_frame", "in doubt"):
+        list(aligned(joined_at(frames, 20 * SMALL.loop_words), LONG_PAUSE))
+
+
 def test_an_edge_that_shows_late_is_taken_during_rest_and_refused_within_a_signature(monkeypatch):
     """Frames that were passed on have the receivers in another order than those that are cut anew."""
     frames, word = words(radar(0)), 20 * SMALL.loop_words + 64
@@ -72,7 +103,7 @@ def test_an_edge_that_is_elsewhere_but_cannot_be_placed_is_refused():
     steps = np.full((30, SMALL.loops), 0.1)
     steps[::2, 20] = steps[1::2, 21] = 0.5
     with refused("mid_frame", "in doubt"):
-        list(aligned(iter(tones([6.6], steps.cumsum()[:, None]).reshape(30, 1, SMALL.loops, -1)), SMALL))
+        list(aligned(joined_at(stepping(steps), 0), LONG_PAUSE))
 
 
 def test_frames_in_which_nothing_moves_are_not_held_for_ever():

@@ -10,6 +10,7 @@ import serial
 from serial.tools import list_ports
 
 from mmsign.formats.errors import InputError
+from mmsign.formats.radar.cli_profile import COMMENT
 from mmsign.formats.radar.profile import RadarProfile
 from mmsign.formats.radar.settings import DEMO_FIRMWARE
 from mmsign.serving.station.dca1000 import CardError
@@ -47,7 +48,7 @@ class Chip:
 
 def command_lines(settings: str) -> list[str]:
     """A .cfg's commands, without comments."""
-    return [line for raw in settings.splitlines() if (line := " ".join(raw.partition("%")[0].split()))]
+    return [line for raw in settings.splitlines() if (line := " ".join(COMMENT.split(raw)[0].split()))]
 
 
 def require_streaming(settings: str) -> None:

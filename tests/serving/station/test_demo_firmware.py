@@ -59,6 +59,11 @@ def test_the_mock_takes_profiles_that_people_use(outside_data, platform, name):
             assert mock.running.is_set()
 
 
+def test_no_kind_of_comment_that_the_reader_knows_is_sent():
+    settings = "% one\n# two\n// three\nlowPower 0 0  # four\n"
+    assert demo_firmware.command_lines(settings) == ["lowPower 0 0"]
+
+
 def test_a_demo_older_than_calib_data_starts_too():
     with rig("xWR18xx", noise, sdk="03.04.00.03") as (demo, card):
         started(demo, card)

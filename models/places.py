@@ -119,10 +119,8 @@ def _split(
 
 def _way_back(hand: Place, place: Place) -> str:
     """A board may be mounted either way up, so the references' own direction of writing says which side is left."""
-    leftwards = -1 if place.sweep > 0 else 1
     here, there = (
-        Placement(one.range_m, None if math.isnan(one.bearing_deg) else leftwards * one.bearing_deg, 0.0)
-        for one in (hand, place)
+        Placement(one.range_m, None if math.isnan(one.bearing_deg) else one.bearing_deg, 0.0) for one in (hand, place)
     )
-    way = way_to(here, there)
+    way = way_to(here.upside_down(), there.upside_down()) if place.sweep > 0 else way_to(here, there)
     return f"{way}, back to the place of enrolment" + "".join(note for side, note in SIDES.items() if side in way)

@@ -6,7 +6,7 @@ board that is the radar's right, and so the left of a signer who faces it.
 
 import cmath
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -47,6 +47,10 @@ class Placement:
     @property
     def ahead_m(self) -> float:
         return self.range_m * math.cos(math.radians(self.bearing_deg or 0))
+
+    def upside_down(self) -> "Placement":
+        """Where the hand truly is, if the board that saw it here stands on its head."""
+        return self if self.bearing_deg is None else replace(self, bearing_deg=-self.bearing_deg)
 
 
 BEST_PLACE = Placement(USUAL_HAND_M, 0.0, 0.0)

@@ -219,6 +219,7 @@ class Receiver:
     def __init__(self, connection: Connection, data: socket.socket, profile: RadarProfile) -> None:
         self._connection, self._data, self._profile = connection, data, profile
         self._datagrams: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._first = self._latest = (0.0, b"")
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._receive, daemon=True)
 
@@ -235,6 +236,12 @@ class Receiver:
     def radar_stopped(self) -> bool:
         """Whether the card has said so. A broken link says nothing."""
         return Status.COMPLETED in self._connection.status()
+
+    @property
+    def bytes_per_s(self) -> float | None:
+        """By the card's own count, from the first packet to the latest."""
+        (began, first), (ended, latest) = self._first, self._latest
+        return (parse_datagram(latest)[0] - parse_datagram(first)[0]) / (ended - began) if ended > began else None
 
     def has_begun(self, wait_s: float) -> bool:
         """Waits for the first packet."""
@@ -271,6 +278,9 @@ class Receiver:
             except TimeoutError:
                 continue
             if sender == self._connection.card.address:
+                self._latest = time.monotonic(), datagram
+                if not self._first[1]:
+                    self._first = self._latest
                 self._datagrams.put(datagram)
 
 

@@ -24,6 +24,7 @@ MOST_LOST = 0.01
 """A verdict bears far more, but a sound link loses nothing."""
 LEAST_FILL = 0.5
 """Of a frame that its chirps take. The motion in the rest is unseen."""
+PACE_WITHIN = 1.2
 VIEWED_S, REFRESH_S = 1.0, 0.3
 STEP_OF = (
     dict.fromkeys(("no_network", "port_taken"), "network")
@@ -60,10 +61,12 @@ class Doctor:
         with self._telling_faults(), radar.streaming(self._notice, "keep writing in the box", self._checked) as stream:
             measured = np.concatenate(list(islice(stream.frames, _frames_in(MEASURED_S, stream.profile))))
             self._check_samples(Capture.from_words(stream.profile, measured))
-            self._notice(_reading(measured, stream.profile))
+            if not (radar.serial_port or radar.replayed):
+                self._compare_pace(stream.receiver.bytes_per_s, bytes_per_s(stream.profile))
+            self._notice(_reading(measured, stream.profile, radar))
             if show:
                 self._notice("place the box by the live view below; Ctrl-C ends it")
-                for reading in _readings(stream):
+                for reading in _readings(stream, radar):
                     show(reading)
                 if not stream.receiver.radar_stopped:
                     raise CardError("no_samples", "the stream broke off; check the card's power and cable")
@@ -83,11 +86,17 @@ class Doctor:
         self._say(f"{'':<17}{text}")
 
     def _check_profile(self, profile: RadarProfile) -> None:
-        fill, fault = profile.loops * profile.loop_s / profile.frame_period_s, None
+        fill, fault = 1 - profile.pause_s / profile.frame_period_s, None
         if fill < LEAST_FILL and profile.frame_period_s > 1 / TRACK_RATE_HZ:
             fault = f"chirps fill only {fill:.0%} of a frame, and the rest is unseen; add loops or idle time"
         found = f"{profile.range_resolution_m * 100:.1f} cm a range bin, chirps fill {fill:.0%} of a frame"
         self._checked("profile", f"{found}, {bytes_per_s(profile) / 1e6:.1f} MB/s", fault)
+
+    def _compare_pace(self, seen: float | None, expected: float) -> None:
+        """Another frame period or loop count leaves the samples plausible. It fails nothing, as a stall looks alike."""
+        if seen and not expected / PACE_WITHIN < seen < expected * PACE_WITHIN:
+            paces = f"samples arrive at {seen / 1e6:.2f} MB/s, and the settings give {expected / 1e6:.2f}"
+            self._notice(f"{paces}; check that the radar runs with these settings")
 
     def _check_samples(self, capture: Capture) -> None:
         self._checked("samples", "frames arrive, and fit the settings")
@@ -100,16 +109,16 @@ class Doctor:
         self._checked("clipping", clipped, f"{clipped}; {mend}" if gated.clipped_share > MOST_CLIPPED else None)
 
 
-def _readings(stream: Stream) -> Iterator[str]:
+def _readings(stream: Stream, radar: Radar) -> Iterator[str]:
     recent: deque[Frames] = deque(maxlen=_frames_in(VIEWED_S, stream.profile))
     for number, frame in enumerate(stream.frames, 1):
         recent.append(frame)
         if number % _frames_in(REFRESH_S, stream.profile) == 0:
-            yield _reading(np.concatenate(recent), stream.profile)
+            yield _reading(np.concatenate(recent), stream.profile, radar)
 
 
-def _reading(frames: Frames, profile: RadarProfile) -> str:
-    return placement_text(hand) if (hand := locate_hand(frames, profile)) else NO_HAND
+def _reading(frames: Frames, profile: RadarProfile, radar: Radar) -> str:
+    return placement_text(hand, radar) if (hand := locate_hand(frames, profile)) else NO_HAND
 
 
 def _frames_in(seconds: float, profile: RadarProfile) -> int:

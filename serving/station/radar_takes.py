@@ -23,10 +23,12 @@ def radar_take(radar: Radar, notice: Notice, folder: Path, prompt: str) -> Itera
     with signature(radar, notice, prompt, folder) as signed:
         features, fault = extract(signed.segment.gated), signed.segment.fault
         problems = [PoorSignature("incomplete", fault)] if fault else features.problems
-        yield Take(_quality(features), problems, signed.keep)
+        yield Take(_quality(features, radar), problems, signed.keep)
 
 
-def placement_text(hand: Placement) -> str:
+def placement_text(hand: Placement, radar: Radar) -> str:
+    if radar.simulated:  # In the simulated scene, the phase rises towards the signer's right.
+        hand = hand.upside_down()
     bearing = "unknown"
     if hand.bearing_deg is not None:
         bearing = f"{abs(hand.bearing_deg):.0f} deg {'left' if hand.bearing_deg > 0 else 'right'}"
@@ -34,7 +36,7 @@ def placement_text(hand: Placement) -> str:
     return f"range {hand.range_m:.2f} m, bearing {bearing}, strength {hand.strength_db:.0f} dB: {verdict}"
 
 
-def _quality(features: RadarFeatures) -> str:
+def _quality(features: RadarFeatures, radar: Radar) -> str:
     gated = features.gated
     text = f"{features.end_s - features.start_s:.1f} s, {gated.lost_share:.1%} lost, {gated.clipped_share:.1%} clipped"
-    return f"{text}; {placement_text(hand)}" if (hand := placement_of(gated)) else text
+    return f"{text}; {placement_text(hand, radar)}" if (hand := placement_of(gated)) else text

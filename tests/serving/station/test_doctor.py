@@ -70,10 +70,21 @@ def test_a_pc_on_another_network_is_told_its_address(own, is_fault):
     assert ("192.168.33.30/24" in (fault or "")) == is_fault
 
 
-def test_the_live_view_follows_a_box_that_stands_aside(monkeypatch):
+def test_a_radar_that_runs_at_another_pace_than_its_settings_is_noticed(monkeypatch):
+    monkeypatch.setattr(doctor, "MEASURED_S", 0.5)
+    with RealCard(lambda: datagrams(radar(0)), 3e6) as card:
+        (examiner := Doctor((said := []).append)).check_radar(Radar(card.card, SMALL), None)
+    assert not examiner.faults and re.search(r"arrive at [\d.]+ MB/s, and the settings give 0\.33;", "".join(said))
+    for seen in (0.9e6, 1.1e6):
+        Doctor(pytest.fail)._compare_pace(seen, 1e6)
+
+
+@pytest.mark.parametrize(("simulated", "way"), [(True, "deg right.*cm left"), (False, "deg left.*cm right")])
+def test_the_live_view_follows_a_box_that_stands_aside(monkeypatch, simulated, way):
+    """The box is to the simulated signer's right. An upright board gives such samples of one to the left."""
     monkeypatch.setattr(doctor, "MEASURED_S", 0.5)
     capture = Capture.from_words(SMALL, words(simulate(pen(0), SMALL, replace(QUIET, sideways_m=0.15), 1).capture))
     with RealCard(lambda: datagrams(capture)) as card:
-        (examiner := Doctor([].append)).check_radar(Radar(card.card, SMALL), (shown := []).append)
+        (examiner := Doctor([].append)).check_radar(Radar(card.card, SMALL, simulated=simulated), (shown := []).append)
     seen = [text for text in shown if text != doctor.NO_HAND]
-    assert not examiner.faults and len(seen) > 3 and all(re.search(r"deg left.*cm right", text) for text in seen)
+    assert not examiner.faults and len(seen) > 3 and all(re.search(way, text) for text in seen)

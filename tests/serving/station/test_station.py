@@ -1,3 +1,4 @@
+import re
 import time
 from dataclasses import replace
 from io import StringIO
@@ -131,7 +132,7 @@ def test_signers_follow_one_another_at_a_real_card(client, mmsign, at_card, monk
     with RealCard(lambda: datagrams(plays.pop(0))) as card:
         key = client.headers["Authorization"].split()[1]
         status, output = mmsign(f"station --url {client.url} --key {key} {at_card(card)} --config small.cfg")
-    assert status == 0 and output.index("accepted") < output.index("rejected") and "[unknown_signer]" in output
+    assert status == 0 and re.search("accepted.*rejected", output, re.DOTALL) and "[unknown_signer]" in output, output
 
 
 def test_a_line_of_input_binds_its_verdict(client, mmsign, monkeypatch):

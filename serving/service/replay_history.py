@@ -9,8 +9,10 @@ from mmsign.operators.matching.fingerprint import MARK_VERSION, Fingerprint, Mar
 from mmsign.serving.service.kept_signatures import usable_features
 from mmsign.serving.store.signer_record import SignerRecord
 
+History = list[tuple[str, str, Mark]]
 
-def replay_history(signer_record: SignerRecord, sensor: Sensor) -> list[tuple[str, str, Mark]]:
+
+def replay_history(signer_record: SignerRecord, sensor: Sensor) -> History:
     """As `SignerRecord.history`, under the signer's lock. Kept signatures with an older mark get a new one."""
     history = signer_record.history(sensor)
     outdated = {one for one, kind, mark in history if kind == "reference" and mark_version(mark) < MARK_VERSION}

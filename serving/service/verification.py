@@ -16,7 +16,7 @@ from mmsign.serving.service.attempts import Attempt, retry_marks
 from mmsign.serving.service.drawing import drawing
 from mmsign.serving.service.evidence import Grounds, signature_id, write_verdict
 from mmsign.serving.service.failures import clear_failures, count_failure, refuse_if_delayed
-from mmsign.serving.service.replay_history import replay_history
+from mmsign.serving.service.replay_history import History, replay_history
 from mmsign.serving.service.templates import Templates
 from mmsign.serving.service.tokens import require_unused, terms_for, use_token
 from mmsign.serving.store.signer_record import SignerRecord
@@ -65,9 +65,8 @@ def verify(
             signer_record = SignerRecord(store, connection, caller.tenant, name, lock=True)
             use_token(connection, caller, spend=False)
             verdict = write_verdict(store, connection, signer_record, caller, terms, "sign_again", str(error))
-            for one in attempts:  # A genuine signature from a moved box must not be free to replay.
-                seen = replay_history(signer_record, sensor := one.features.sensor)
-                signer_record.remember(signature_id(verdict.id, sensor), sensor, "rejected", one.fingerprint.mark, seen)
+            # A genuine signature from a moved box must not be free to replay.
+            _remember(signer_record, verdict, _unseen(signer_record, attempts))
             return verdict
     if not caller.sees_scores:
         return verdict.model_copy(update={"score": None, "threshold": None})
@@ -166,11 +165,8 @@ def _settle(
     store: Store, connection: Connection, signer_record: SignerRecord, caller: Caller, terms: Terms, scored: _Scored
 ) -> Verdict:
     attempts = scored.grounds.attempts
-    histories = [replay_history(signer_record, attempt.features.sensor) for attempt in attempts]
-    copies = [
-        one.fingerprint.copied_from([mark for *_, mark in seen]) is not None for one, seen in zip(attempts, histories)
-    ]
-    reason = _reason(scored, any(copies))
+    unseen = _unseen(signer_record, attempts)
+    reason = _reason(scored, is_copy=len(unseen) < len(attempts))
     use_token(connection, caller, spend=reason != "sign_again")
     drifted = [_follow_drift(signer_record, one) for one in scored.teaching] if reason == "match" else []
     verdict = write_verdict(
@@ -178,15 +174,27 @@ def _settle(
     )
     for reference in drifted:
         record(connection, caller.tenant, caller.id, "follow drift", signer=verdict.signer, subject=reference)
-    for attempt, seen, is_copy in zip(attempts, histories, copies):
-        if not is_copy:
-            sensor, kind = attempt.features.sensor, "accepted" if verdict.accepted else "rejected"
-            signer_record.remember(signature_id(verdict.id, sensor), sensor, kind, attempt.fingerprint.mark, seen)
+    _remember(signer_record, verdict, unseen)
     if verdict.accepted:
         clear_failures(signer_record)
     elif reason != "sign_again":  # A review too, until it is approved. Else a near miss would be a free try.
         count_failure(signer_record)
     return verdict
+
+
+def _unseen(signer_record: SignerRecord, attempts: Sequence[Attempt]) -> dict[Attempt, History]:
+    """Those that copy no earlier signature, each with its sensor's history."""
+    histories = {one: replay_history(signer_record, one.features.sensor) for one in attempts}
+    return {
+        one: seen for one, seen in histories.items() if one.fingerprint.copied_from([mark for *_, mark in seen]) is None
+    }
+
+
+def _remember(signer_record: SignerRecord, verdict: Verdict, unseen: dict[Attempt, History]) -> None:
+    kind = {"match": "accepted", "sign_again": "undecided"}.get(verdict.reason, "rejected")
+    for attempt, seen in unseen.items():
+        sensor = attempt.features.sensor
+        signer_record.remember(signature_id(verdict.id, sensor), sensor, kind, attempt.fingerprint.mark, seen)
 
 
 def _follow_drift(signer_record: SignerRecord, attempt: Attempt) -> str:

@@ -19,8 +19,8 @@ from mmsign.serving.store.keyring import Cipher
 from mmsign.serving.store.store import Store, checked_name, folded
 from mmsign.serving.store.tables import answers, history, questioned, references, signers, templates, tenants
 
-REMEMBERED = {"accepted": 200, "rejected": 50}
-"""Apart, so that a run of failures cannot push an accepted signature out and let it be replayed."""
+REMEMBERED = {"accepted": 200, "rejected": 50, "undecided": 200}
+"""Apart, so that a run of one kind cannot push another out and let it be replayed. To sign again is no failure."""
 ANSWERS_KEPT_S, DAY_S = 3600, 86400.0
 MOST_SIMILAR = 10
 

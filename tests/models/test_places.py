@@ -18,6 +18,7 @@ from mmsign.operators import derive
 from mmsign.operators.simulation.scene import simulate
 from mmsign.pipelines.score import score_trials
 from mmsign.serving.service.service import VerificationService
+from mmsign.serving.store import signer_record
 from mmsign.serving.store.store import Store
 
 
@@ -114,10 +115,14 @@ def test_the_service_and_score_give_a_forger_and_the_signer_the_same_answer(home
     assert [(row["score"], row["error"]) for row in rows] == [("", f"misplaced: {one.message}") for one in verdicts]
 
 
-def test_signing_again_is_no_failure_and_leaves_nothing_to_replay(home):
+def test_signing_again_is_no_failure_and_leaves_nothing_to_replay(home, monkeypatch):
+    monkeypatch.setattr(signer_record, "REMEMBERED", {"accepted": 2, "rejected": 2, "undecided": 2})
     service, moved = VerificationService(Store()), signed(5, 0.15)
     enrol(service, *map(signed, USUAL))
-    assert [verify(service, moved).reason for _ in range(7)] == ["sign_again"] * 7
+    assert verify(service, missed := signed(7), stricter_by=20).reason == "no_match"
+    flood = [signed(0, 0.15, label="skilled")] * 6
+    assert [verify(service, one).reason for one in (moved, *flood)] == ["sign_again"] * 7
+    assert verify(service, missed).reason == "replay"
     steering = np.exp(-1j * np.pi * math.sin(math.atan(0.15 / 0.3)) * np.arange(4)).astype(np.complex64)
     assert verify(service, replace(moved, samples=moved.samples * steering[:, None, None])).reason == "replay"
     assert verify(service, signed(6)).accepted

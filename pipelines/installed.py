@@ -29,12 +29,13 @@ STEPS = {"meta": 400, "aligned": 320}
 """Longer training fits generated signers better, and real ones no better."""
 MARGINS: dict[Sensor, tuple[dict[int, float], ...]] = {
     "pen": ({1: 1.0, 2: 0.6, 3: 0.8, 5: 0.1, 10: 0.1}, {1: 0.6, 2: 0.2, 3: 0.1, 5: 0.15, 10: 0.15}),
-    "radar": ({2: -0.3, 3: -0.2, 5: -0.7, 10: -0.2}, {2: -0.3, 3: -0.2, 5: -0.7, 10: -0.2}),
+    "radar": ({1: 0.2, 2: -0.3, 3: -0.2, 5: -0.5, 10: -0.2}, {2: -0.3, 3: -0.2, 5: -0.7, 10: -0.2}),
 }
 """Added to the default model's thresholds, by number of references, without forgeries and with them.
 
 Against few pen references, real forgers pass more often than generated ones: with these, the tuning signers' pass about
-1%. The radar's training scenes are harder than a desk's: with these, the tuning signers' still pass under 2%.
+1%. The radar's training scenes are harder than a desk's: with these, the tuning signers' pass under 2% with
+each shipped profile.
 """
 
 

@@ -85,7 +85,7 @@ class Table:
         group = "," if mark == "." else "."
         if mark == "." and group not in "".join(column):
             try:
-                values = np.array([float(cell) if cell else np.nan for cell in column])
+                values = np.array([cell or np.nan for cell in column] if "" in column else column, float)
                 if np.isfinite(values).sum() == len(column) - column.count(""):
                     return values
             except ValueError:
@@ -177,7 +177,8 @@ def _table(
                 overflowing.append(line)
             kept.append(chosen_cells(row if len(row) >= width else row + [""] * (width - len(row))))
             lines.append(line)
-    columns = {names[at]: list(map(str.strip, map(itemgetter(number), kept))) for number, at in enumerate(places)}
+    cells = zip(*kept) if kept else [()] * len(places)
+    columns = {names[at]: list(map(str.strip, column)) for at, column in zip(places, cells)}
     return Table(separator, [header[at].strip() for at in places], columns, lines, overflowing)
 
 

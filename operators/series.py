@@ -13,18 +13,22 @@ def cubic(t: NDArray, values: NDArray, at: NDArray, reach: float, spline_rounds:
 
     Each round brings the slopes nearer to a cubic spline's, which follows fast motion between few samples better.
     """
-    spans = np.diff(t)[:, None]
-    chords = np.diff(values, axis=0) / spans
-    slopes = np.concatenate([chords[:1], (chords / spans)[1:] + (chords / spans)[:-1], chords[-1:]])
-    slopes[1:-1] /= 1 / spans[1:] + 1 / spans[:-1]
-    means, earlier = slopes[1:-1].copy(), spans[1:] / (spans[1:] + spans[:-1])
+    values = np.ascontiguousarray(values.T)  # NumPy is slow where the last axis is short.
+    spans = np.diff(t)
+    chords = np.diff(values) / spans
+    weighted = chords / spans
+    means = (weighted[:, 1:] + weighted[:, :-1]) / (1 / spans[1:] + 1 / spans[:-1])
+    slopes, earlier = np.hstack([chords[:, :1], means, chords[:, -1:]]), spans[1:] / (spans[1:] + spans[:-1])
     for _ in range(spline_rounds):
-        slopes[1:-1] = (3 * means - earlier * slopes[:-2] - (1 - earlier) * slopes[2:]) / 2
-    left = np.clip(np.searchsorted(t, at) - 1, 0, len(t) - 2)
-    span, chord = spans[left], chords[left]
-    share = np.clip((at - t[left])[:, None] / span, 0, 1)
-    bow = (1 - share) * (slopes[left] - chord) - share * (slopes[left + 1] - chord)
-    return values[left] + share * (chord * span + (1 - share) * bow * np.minimum(span, reach))
+        slopes[:, 1:-1] = (3 * means - earlier * slopes[:, :-2] - (1 - earlier) * slopes[:, 2:]) / 2
+    left = t[1:-1].searchsorted(at)
+    start, chord, leaving, arriving = (
+        part.take(left, axis=1) for part in (values, chords, slopes[:, :-1] - chords, slopes[:, 1:] - chords)
+    )
+    span = spans[left]
+    share = np.minimum(np.maximum((at - t[left]) / span, 0), 1)
+    bow = (1 - share) * leaving - share * arriving
+    return (start + share * (chord * span + (1 - share) * bow * np.minimum(span, reach))).T
 
 
 def smooth(values: NDArray, sigma: float, *, long_tails: bool = False) -> NDArray[np.float64]:

@@ -1,5 +1,6 @@
 """A pen signature's ink: its path by distance travelled, which no change of timing alters."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 from mmsign.operators.pen.dots import without_end_dots
 from mmsign.operators.pen.track import PEN_TRACK
 from mmsign.operators.series import cubic, runs, smooth
+from mmsign.operators.simd import kernel
 
 Floats = NDArray[np.float64]
 Track = NDArray[np.float32]
@@ -55,7 +57,7 @@ def ink_points(track: Track, count: int) -> InkPoints:
     path, down = written_path(track)
     steps, rows = np.diff(smooth(path, STEADYING_ROWS), axis=0), np.arange(len(path))
     frame = _even_frame(steps)
-    travelled = np.r_[0, (np.linalg.norm(steps @ frame, axis=1) + 1e-12).cumsum()]
+    travelled = np.append(0, (np.hypot(*(steps @ frame).T) + 1e-12).cumsum())
     at = np.interp(np.linspace(0, travelled[-1], count), travelled, rows)
     points = cubic(rows, path @ frame / travelled[-1], at, reach=1)
     inked = np.interp(at, rows, down) == 1
@@ -63,9 +65,25 @@ def ink_points(track: Track, count: int) -> InkPoints:
 
 
 def _even_frame(steps: Floats) -> Floats:
+    """Each round turns the strokes' main direction onto the second axis, and stretches the first to match it."""
     frame = np.eye(2)
     for _ in range(EVENING_ROUNDS):
-        turned = steps @ frame
-        spreads, axes = np.linalg.eigh(turned.T @ (turned / (np.linalg.norm(turned, axis=1, keepdims=True) + 1e-30)))
-        frame = frame @ axes / np.sqrt(spreads / (spreads[1] + 1e-30) + LEAST_SPREAD)
+        xx, xy, yy = _scatter(steps @ frame)
+        mean, apart, angle = (xx + yy) / 2, math.hypot((xx - yy) / 2, xy), math.atan2(2 * xy, xx - yy) / 2
+        across, along = (
+            (spread / (mean + apart + 1e-30) + LEAST_SPREAD) ** -0.5 for spread in (mean - apart, mean + apart)
+        )
+        cos, sin = math.cos(angle), math.sin(angle)
+        frame = frame @ np.array([[-sin * across, cos * along], [cos * across, sin * along]])
     return frame
+
+
+@kernel
+def _scatter(steps: Floats) -> tuple[float, float, float]:
+    """Of the steps' directions, each weighted by its length."""
+    xx = xy = yy = 0.0
+    for row in range(len(steps)):
+        x, y = steps[row, 0], steps[row, 1]
+        length = math.sqrt(x * x + y * y) + 1e-30
+        xx, xy, yy = xx + x * x / length, xy + x * y / length, yy + y * y / length
+    return xx, xy, yy

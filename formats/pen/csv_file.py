@@ -3,12 +3,13 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from mmsign.formats.errors import InputError
 from mmsign.formats.pen.clock import WHAT_TO_EXPORT, could_hold_times, no_times
-from mmsign.formats.pen.columns import Numbers, trace_of
+from mmsign.formats.pen.columns import TEXT_ROLES, Numbers, trace_of
 from mmsign.formats.pen.headings import choose_columns, grows_downwards
 from mmsign.formats.pen.trace import MAX_PEN_POINTS, PenTrace
 from mmsign.formats.tables import SEPARATORS, column_name, find_table
@@ -16,6 +17,8 @@ from mmsign.formats.tables import SEPARATORS, column_name, find_table
 NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
 HEAD_CHARACTERS = 8192
 """Enough of a file to find its header in, or to tell that it has none."""
+PLAIN_TABLE = re.compile(r'(\w[^\r\n"]*)\r?\n([-.0-9][-+.,0-9eE\r\n]*)')
+"""A header and rows of numbers, as programs write them."""
 
 
 def parse_csv(text: str) -> PenTrace:
@@ -25,6 +28,9 @@ def parse_csv(text: str) -> PenTrace:
         header[:] = map(str.strip, row)
         return [header.index(column.heading) for column in choose_columns(header).values()]
 
+    plain = PLAIN_TABLE.fullmatch(text)
+    if plain and find_table(plain[1], choose, ",") and (trace := _plain_trace(header, plain[2])):
+        return trace
     table = find_table(text, choose, f"{SEPARATORS}|", MAX_PEN_POINTS)
     if not table and (head := _spaced(text[:HEAD_CHARACTERS])).strip() and find_table(head, choose, " "):
         table = find_table(_spaced(text), choose, " ", MAX_PEN_POINTS)
@@ -40,6 +46,22 @@ def parse_csv(text: str) -> PenTrace:
 
     cells = {role: table.columns[name] for role, name in names.items()}
     return trace_of(columns, cells, to_numbers, y_down=grows_downwards(header, columns))
+
+
+def _plain_trace(header: list[str], rows: str) -> PenTrace | None:
+    """NumPy reads rows that are all numbers several times as fast. None if any cell needs a closer look."""
+    try:
+        values = np.loadtxt(rows.splitlines(), delimiter=",", ndmin=2)
+    except ValueError:
+        return None
+    columns = choose_columns(header)
+    is_regular = values.shape[1] == len(header) and len(values) <= MAX_PEN_POINTS and np.isfinite(values).all()
+    if not is_regular or columns.keys() & TEXT_ROLES:
+        return None
+    cells: dict[str, Any] = {role: values[:, header.index(column.heading)].copy() for role, column in columns.items()}
+    return trace_of(
+        columns, cells, lambda chosen: {role: cells[role] for role in chosen}, y_down=grows_downwards(header, columns)
+    )
 
 
 def _spaced(text: str) -> str:

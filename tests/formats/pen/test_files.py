@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import pen, refused
 
-from mmsign.formats import PenTrace, read_dataset, read_recording, write_pen
+from mmsign.formats import InputError, PenTrace, read_dataset, read_recording, write_pen
 from mmsign.formats.pen.files import parse_pen
 from mmsign.formats.pen.trace import MAX_PEN_POINTS
 from mmsign.formats.tables import table_text, unguarded
@@ -130,3 +130,27 @@ def test_a_file_of_too_many_points_is_refused_before_it_is_parsed(head, row, tai
 def test_the_most_points_allowed_are_read():
     rows = "".join(f"{n / 2000},{n % 97},{n % 89}\r\n\r\n" for n in range(MAX_PEN_POINTS))
     assert len(parse_pen(f"Taken at 2000 Hz\nt,x,y\n{rows}".encode()).t) == MAX_PEN_POINTS
+
+
+@given(
+    st.sampled_from(["t,x,y", "X (mm),Y (cm),time_ms,contact", "x,y,t,stroke", "t,x,y,other,pen_up", "t,x,y,x"]),
+    st.lists(
+        st.tuples(st.integers(0, 99), st.sampled_from(["", "1e999", "-", "-1", "+.5e1", "1,2", "\r\n"])), max_size=2
+    ),
+)
+def test_plain_rows_read_as_they_do_under_a_title(header, changes):
+    """Those take the quick way, and these the careful one."""
+    width = header.count(",") + 1
+    rows = [[f"{row / 4}" if column < 3 else str(row // 9) for column in range(width)] for row in range(20)]
+    for place, cell in changes:
+        rows[place % 20][place // 20 % width] = cell
+    text = "\r\n".join([header, *map(",".join, rows)])
+
+    def read(text):
+        try:
+            trace = parse_pen(text.encode())
+        except InputError as error:
+            return error.code
+        return {name: values.tobytes() for name, values in ({"t": trace.t} | trace.channels).items()}
+
+    assert read(text) == read(f"A title\n{text}")

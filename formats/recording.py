@@ -1,6 +1,6 @@
 """Opens any one recording of a signature, whatever its sensor and file format."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import IO
@@ -19,6 +19,8 @@ from mmsign.formats.signature import SIGNATURE_ENDING, Sensor, Signature, parse_
 MAX_KEPT_BYTES = 8 * MAX_PEN_BYTES
 
 Recording = Capture | Signature
+Given = str | Path | Recording | tuple[str, Recording]
+"""A file, or a recording already read, perhaps with a name for messages."""
 
 
 def sensor_of(recording: Recording) -> Sensor:
@@ -33,6 +35,13 @@ def read_recording(path: str | Path, config: str | Path | None = None, layout: s
             return read_open_file(path.name, file, partial(read_capture, path, config, layout), config is not None)
     except OSError as error:
         raise InputError("unreadable", f"{error.filename or path}: {error.strerror}") from error
+
+
+def named_recordings(signatures: Sequence[Given]) -> Iterator[tuple[str, Recording]]:
+    for number, given in enumerate(signatures, 1):
+        if isinstance(given, str | Path):
+            given = (Path(given).name, read_recording(given))
+        yield given if isinstance(given, tuple) else (f"signature {number}", given)
 
 
 def read_open_file(name: str, file: IO[bytes], as_capture: Callable[[], Capture], has_config: bool) -> Recording:

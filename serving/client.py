@@ -15,7 +15,7 @@ import httpx
 
 from mmsign.formats.errors import InputError, MmsignError, Unavailable
 from mmsign.formats.radar.capture import Capture
-from mmsign.formats.recording import Recording, read_recording
+from mmsign.formats.recording import Given, named_recordings
 from mmsign.formats.signature import Sensor, signature_bytes
 from mmsign.serving.schemas import (
     Band,
@@ -38,8 +38,6 @@ from mmsign.serving.schemas import (
     VerdictRecord,
 )
 
-Given = str | Path | Recording | tuple[str, Recording]
-"""A file, or a recording already read, perhaps with a name for messages."""
 Row = TypeVar("Row")
 PASSING_CODES = ("delayed", "rate_limited", "overloaded", "unavailable", "no_keyring")
 PAUSES_S = (0.2, 0.5, 1, 2, 4, 8)
@@ -275,13 +273,6 @@ def refusal(body: str | bytes, status: int | None = None, retry_after: str = "")
     if fault.code in PASSING_CODES if status is None else status >= 500 or status in (408, 429):
         return Unavailable(fault.code, fault.message, int(retry_after) if retry_after.isdecimal() else 1)
     return ServiceError(fault.code, fault.message)
-
-
-def named_recordings(signatures: Sequence[Given]) -> Iterator[tuple[str, Recording]]:
-    for number, given in enumerate(signatures, 1):
-        if isinstance(given, str | Path):
-            given = (Path(given).name, read_recording(given))
-        yield given if isinstance(given, tuple) else (f"signature {number}", given)
 
 
 def _files(signatures: Sequence[Given]) -> list[tuple[str, tuple[str, bytes]]]:

@@ -6,10 +6,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from mmsign.formats.recording import Given, named_recordings
 from mmsign.formats.signature import Sensor
 from mmsign.models.model import load_model
 from mmsign.serving import parameters, schemas
-from mmsign.serving.client import Given, named_recordings
 from mmsign.serving.parameters import checked
 from mmsign.serving.service import access, publications, rates, review, samples, signers, tenants, verdicts
 from mmsign.serving.service.attempts import Attempt

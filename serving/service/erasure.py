@@ -120,7 +120,9 @@ def _from_export(location: str, doomed: Doomed) -> int:
     try:
         archive = Archive(location)
     except (MmsignError, OSError) as error:
-        remedy = "erase again once it is back, or if it is gone for good, run `mmsign export --forget` on it"
+        remedy = (
+            "erase again once it is back, name it with --archive, or if it is gone, run `mmsign export --forget` on it"
+        )
         raise InputError("export_unreached", f"this export may still hold the signer ({error}); {remedy}") from error
     return archive.erase(doomed)
 

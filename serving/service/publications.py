@@ -13,7 +13,6 @@ from mmsign.models.model import Model, installed_model, parse_model
 from mmsign.operators.radar.settings import FrontEndSettings
 from mmsign.serving.schemas import Caller, Publication, Tenant
 from mmsign.serving.service.tenants import describe_tenant
-from mmsign.serving.service.warm_up import try_out
 from mmsign.serving.store.store import Store, checked_name, record
 from mmsign.serving.store.tables import publications, tenants
 
@@ -50,6 +49,9 @@ def publish(store: Store, caller: Caller, model: Model, in_place_of: Model | Non
 
 def publish_upload(store: Store, caller: Caller, data: bytes) -> Tenant:
     """The replicas serve other tenants too, so a model from outside must be small, and work, before it is served."""
+    # Imported here, since the simulator would add a fifth of a second to every command.
+    from mmsign.serving.service.warm_up import try_out
+
     if len(data) > LARGEST_UPLOAD_BYTES:
         raise InputError("too_large", f"an uploaded model may have {LARGEST_UPLOAD_BYTES >> 20} MiB at most")
     verifier = (model := parse_model(data)).verifier

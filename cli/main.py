@@ -1,5 +1,6 @@
 """The `mmsign` command. Each command imports what it needs only when it runs, so that starting stays quick."""
 
+import gc
 import logging
 import os
 import signal
@@ -24,6 +25,8 @@ from mmsign.cli import (
 from mmsign.cli.display import Notices
 
 COULD_NOT_TELL = 2
+OBJECTS_BETWEEN_COLLECTIONS = 10_000
+"""At Python's 700, a short command spends a seventh of its time looking for garbage among its imports."""
 
 app = typer.Typer(
     help="Verifies a handwritten signature from how the hand moved, by mmWave radar or pen.",
@@ -39,6 +42,7 @@ for module in (demo, signing, archives, learning, measuring, service, radar, ver
 def main() -> None:
     # The matrices here are small, and waking threads for them costs more than it saves.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     sys.path.append(os.getcwd())  # So that `--method module:Class` finds a module in the working folder.
     logging.getLogger("mmsign").handlers = [Notices()]

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, pairwise
 from typing import IO, NamedTuple
 
+import numpy as np
+
 from mmsign.formats.errors import InputError
 
 DATA_PORT = 4098
@@ -65,8 +67,16 @@ def find_framing(head: bytes) -> Framing | None:
     first = _counters(DATAGRAM_HEADER, head, 0)
     if first.sent > (first.sequence - 1) * MAX_PAYLOAD:
         return None
-    framings = (Framing(DATAGRAM_HEADER, length) for length in range(MAX_PAYLOAD, MIN_PAYLOAD - 1, -1))
+    framings = (Framing(DATAGRAM_HEADER, length) for length in _possible_payloads(first, head))
     return next((framing for framing in framings if _repeats(framing, head)), None)
+
+
+def _possible_payloads(first: _Counters, head: bytes) -> list[int]:
+    """The lengths after which a second header could stand, the longest first. All are tried at once, for speed."""
+    lengths = np.arange(min(MAX_PAYLOAD, len(head) - 2 * DATAGRAM_HEADER.size), MIN_PAYLOAD - 1, -1)
+    places = DATAGRAM_HEADER.size + lengths[:, None] + np.arange(8)
+    sequence, low = np.frombuffer(head, np.uint8)[places].view("<u4").astype(np.int64).T
+    return lengths[(low - first.sent - (sequence - first.sequence) * lengths) % 2**32 == 0].tolist()
 
 
 def _repeats(framing: Framing, head: bytes) -> bool:

@@ -9,7 +9,7 @@ from pathlib import Path
 PARTS = ("front_end", "learning", "interfaces", "service", "load", "tenants", "archive", "ingestion", "bulk", "records")
 ON_SVC2004 = ("decisions", "enrolment", "copies", "adaptation", "review", "radar", "placement", "profiles")
 ON_REQUEST = ("scaling", "convergence", "memory", *ON_SVC2004)
-"""The first takes minutes, the second needs a GPU, the third 25 GB of disk, and the rest the data that SVC2004 names."""
+"""The first takes minutes, the second needs a GPU, the third 25 GB of disk, and the rest a data set."""
 
 if __name__ == "__main__":
     os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"

@@ -84,9 +84,10 @@ class Table:
     def _column(self, name: str, column: list[str], mark: str) -> NDArray[np.float64]:
         group = "," if mark == "." else "."
         if mark == "." and group not in "".join(column):
+            empty = column.count("")
             try:
-                values = np.array([cell or np.nan for cell in column] if "" in column else column, float)
-                if np.isfinite(values).sum() == len(column) - column.count(""):
+                values = np.array([cell or np.nan for cell in column] if empty else column, float)
+                if np.isfinite(values).sum() == len(column) - empty:
                     return values
             except ValueError:
                 pass  # The slower reading below names the cell.

@@ -13,7 +13,7 @@ import numpy as np
 
 from mmsign.formats.errors import InputError
 from mmsign.formats.files import make_folder, write_file
-from mmsign.formats.recording import Recording, read_recording
+from mmsign.formats.recording import Given, named_recordings
 from mmsign.formats.signature import Sensor
 from mmsign.formats.stores.dataset import DEFAULT_TENANT
 from mmsign.models import model_file
@@ -27,8 +27,6 @@ from mmsign.operators.radar.settings import FrontEndSettings
 
 INSTALLED_FOLDER = Path(__file__).parent / "weights"
 _LOADING = threading.Lock()
-Given = str | Path | Recording
-"""A file, or a recording already read."""
 PLACES, WITH_FORGERIES = "places", "with_forgeries"
 """In a radar's template: a row for each place of enrolment. A place's own arrays begin with its row's number."""
 
@@ -172,7 +170,7 @@ class Model:
         """A verdict from files or recordings. It stores nothing, and so knows no replays."""
 
         def prepared(given: Given) -> Prepared:
-            recording = read_recording(given) if isinstance(given, str | Path) else given
+            ((_, recording),) = named_recordings([given])
             return self.prepare(derive(recording, recipe=self.recipe)[1])
 
         if isinstance(references, str | Path) or not references:

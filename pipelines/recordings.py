@@ -36,11 +36,12 @@ class RecordingSource:
 
     def listed(self) -> Sequence[Located]:
         """In the data set's order."""
-        if Folder.at(self.location).read(f"_{Archive.kind}.json") is None:
+        folder = Folder.at(self.location)
+        if folder.read(f"_{Archive.kind}.json") is None:
             if "://" in self.location:
                 raise InputError("no_dataset", "on S3, the source must be an archive; `mmsign ingest` makes one")
             return read_dataset(self.location)
-        if Folder.at(self.location).read(MANIFEST) is not None:
+        if folder.read(MANIFEST) is not None:
             raise InputError("ambiguous", f"the folder is an archive, and has a {MANIFEST} too; move one of them out")
         held, damaged = Archive(self.location).catalog()
         if damaged:

@@ -69,6 +69,7 @@ def _even_frame(steps: Floats) -> Floats:
     frame = np.eye(2)
     for _ in range(EVENING_ROUNDS):
         xx, xy, yy = _scatter(steps @ frame)
+        # The eigenvalues and axes in closed form, since `eigh` on two by two is mostly overhead.
         mean, apart, angle = (xx + yy) / 2, math.hypot((xx - yy) / 2, xy), math.atan2(2 * xy, xx - yy) / 2
         across, along = (
             (spread / (mean + apart + 1e-30) + LEAST_SPREAD) ** -0.5 for spread in (mean - apart, mean + apart)

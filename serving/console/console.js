@@ -135,8 +135,16 @@ function fill(table, headings, rows) {
 function button(label, action) {
   return Object.assign(document.createElement("button"), { textContent: label, onclick: guarded(action) });
 }
+// The question is text, or a function that works it out from the path.
 function remover(label, question, path, afterwards) {
-  return button(label, async () => confirm(question) && (await call(path, { method: "DELETE" })) && afterwards());
+  return button(label, async () => {
+    const asked = typeof question === "function" ? await question(path) : question;
+    return confirm(asked) && (await call(path, { method: "DELETE" })) && afterwards();
+  });
+}
+async function removalQuestion(path) {
+  const others = (await call(`${path}?dry_run=true`, { method: "DELETE" })).removed.length - 1;
+  return `Remove this reference${others ? `, and ${others} drift updates that rest on it` : ""}?`;
 }
 async function showReferences(name) {
   const { references, delayed_until } = await call(signerPath(name));
@@ -144,12 +152,7 @@ async function showReferences(name) {
   const lift = delayed_until ? remover("Lift delay", `Let ${name} try again now?`, `${signerPath(name)}/delay`, refresh) : "";
   fill($("#references"), [`References of ${name}`, "Label", "Origin", "Made", lift], references.map((one) => [
     one.sensor, one.label, one.origin, when(one.created),
-    button("Remove", async () => {
-      const path = `${signerPath(name)}/signatures/${one.id}`;
-      const others = (await call(`${path}?dry_run=true`, { method: "DELETE" })).removed.length - 1;
-      const question = `Remove this reference${others ? `, and ${others} drift updates that rest on it` : ""}?`;
-      return confirm(question) && (await call(path, { method: "DELETE" })) && refresh();
-    }),
+    remover("Remove", removalQuestion, `${signerPath(name)}/signatures/${one.id}`, refresh),
   ]));
 }
 const pages = {

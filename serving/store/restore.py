@@ -136,11 +136,11 @@ def _restore_signers(store: Store, backup: Connection, live: Connection, gone: f
     """A signer whom both hold keeps their row, and with it their delay and the memory of the signatures seen."""
     signers, references, history = tables.signers, tables.references, tables.history
     restored = set(backup.scalars(select(signers.c.id))) - gone
-    held, had = (set(live.scalars(select(table.c.id))) for table in (signers, references))
-    for signer in held - restored:
-        tenant, name = live.execute(select(*signers.c["tenant", "name"]).where(signers.c.id == signer)).one()
+    held = {row.id: row for row in live.execute(select(*signers.c["id", "tenant", "name"]))}
+    had, dropped = set(live.scalars(select(references.c.id))), held.keys() - restored
+    for signer in dropped:
         live.execute(signers.delete().where(signers.c.id == signer))
-        record(live, tenant, LOCAL, "restore", signer=name, subject=signer, outcome="dropped")
+        record(live, held[signer].tenant, LOCAL, "restore", signer=held[signer].name, subject=signer, outcome="dropped")
     for table in (references, tables.templates, tables.answers):
         live.execute(table.delete())
     insert_rows(
@@ -165,9 +165,9 @@ def _restore_signers(store: Store, backup: Connection, live: Connection, gone: f
     live.execute(signers.update().values(revision=uuid.uuid4().hex))
     if lost := had - set(live.scalars(select(references.c.id))):
         yield f"{len(lost):,} references were newer than the backup, and are gone"
-    if dropped := held - restored:
+    if dropped:
         yield f"{len(dropped):,} signers were newer than the backup, and are gone with their verdicts and history"
-    if returned := restored - held:
+    if returned := restored - held.keys():
         yield f"{len(returned):,} signers return as they were then; a copy of a later signature of theirs could pass"
     if delayed := live.scalar(select(func.count()).where(signers.c.delayed_until > time.time())):
         yield f"{delayed:,} signers stay delayed"

@@ -72,6 +72,9 @@ def test_anyone_can_enrol_and_verify(tmp_path):
         for tab, text in (("stations", "front desk"), ("audit", "no_match"), ("signers", NAME)):
             page.click(f"[data-page={tab}]")
             expect(page.locator(f"#{tab}")).to_contain_text(text)
+        page.click("text=Show")
+        page.click("text=Remove")
+        expect(page.get_by_role("button", name="Remove")).to_have_count(3)
         page.click("text=Delete")
         expect(page.locator("#signers")).not_to_contain_text(NAME)
         assert not faults and key not in page.url

@@ -75,6 +75,7 @@ def test_fraud_that_comes_to_light_leaves_the_template(service, bank, keep_days)
     unkept = verify(service, pen(7))
     bank.change_tenant(TenantChanges(keep_days=keep_days, follow_drift=True))
     verdict = verify(service, pen(6))
+    assert len(bank.signer("A").references) == 6
     assert bank.verdict(verdict.id).drift_references == [bank.signer("A").references[5].id]
     found = bank.label(verdict.id, "skilled")
     assert (found.accepted, found.label, found.review, len(bank.signer("A").references)) == (True, "skilled", None, 5)

@@ -66,8 +66,8 @@ available_node_types:
       BlockDeviceMappings: [{ DeviceName: /dev/sda1, Ebs: { VolumeSize: 150, Encrypted: true } }]
       IamInstanceProfile: { Name: <profile-with-s3-rights> }
 
-# The image has everything.
-setup_commands: []
+# The image has everything, with kernels for the processor that built it. Another kind compiles its own here, once.
+setup_commands: [mmsign compile]
 head_setup_commands: []
 worker_setup_commands: []
 

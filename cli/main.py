@@ -13,6 +13,7 @@ from mmsign.cli import (
     administration,
     archives,
     audit,
+    compiling,
     demo,
     learning,
     measuring,
@@ -37,6 +38,7 @@ app = typer.Typer(
 )
 for module in (demo, signing, archives, learning, measuring, service, radar, verdicts, audit, administration, store):
     app.add_typer(module.app)
+app.add_typer(compiling.app)
 
 
 def main() -> None:

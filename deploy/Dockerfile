@@ -4,7 +4,7 @@ FROM rayproject/ray:2.61.0-py312-cu130
 
 COPY --chown=ray . /tmp/mmsign
 RUN pip install --no-cache-dir "/tmp/mmsign[cuda13,postgres]" && rm -rf /tmp/mmsign \
-    && python -c "from mmsign.serving.service.warm_up import warm_up; warm_up()"
+    && mmsign compile
 
 # Serve's controller and proxies read these when they start, before any application exists.
 ENV RAY_USAGE_STATS_ENABLED=0 \

@@ -15,6 +15,8 @@ from numba.core import cgutils
 from numba.extending import models, overload, register_model
 from numpy.typing import NDArray
 
+from mmsign.operators.kernel_cache import KernelCache
+
 LANES = 16
 VECTOR = np.dtype([("lanes", np.float32, LANES)])
 COMPLEX_VECTOR = np.dtype([("real", np.float32, LANES), ("imag", np.float32, LANES)])
@@ -29,10 +31,9 @@ _FLOATS, _INTS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(_I32, LANES
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compiles at first use, and keeps the result on disk where there is a place for it."""
-    try:
-        return _compile(function, cache=True)
-    except RuntimeError:  # Neither the install nor a home can be written to.
-        return _compile(function)
+    compiled: Any = _compile(function)
+    compiled._cache = KernelCache(function)
+    return compiled
 
 
 class _VectorType(types.Type):

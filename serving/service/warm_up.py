@@ -1,25 +1,50 @@
-"""Loads the kernels and installed models before a replica takes its first request."""
+"""Loads every kernel and installed model, compiling what is new. A replica does so before its first request."""
 
 from dataclasses import replace
 from typing import get_args
 
-from mmsign.formats.signature import Sensor
+import numpy as np
+
+from mmsign.formats.radar.capture import Capture
+from mmsign.formats.signature import Sensor, Signature
+from mmsign.models.methods import INSTALLED_METHODS
 from mmsign.models.model import Model, installed_model
-from mmsign.operators.features import Features, derive
+from mmsign.operators.features import Features, Recipe, derive
+from mmsign.operators.matching.complexity import stroke_count
 from mmsign.operators.matching.fingerprint import Fingerprint
-from mmsign.operators.simulation.devices import varied_recording
+from mmsign.operators.radar.front_end import extract
+from mmsign.operators.radar.overview import overview
+from mmsign.operators.simulation.devices import short_chirps, varied_recording
 from mmsign.operators.simulation.signers import Generated
+
+Signed = tuple[Signature, Features]
 
 
 def warm_up() -> None:
+    """A test names any kernel that this does not reach, and any other types that a command gives one."""
     for sensor in get_args(Sensor):
-        features = try_out(installed_model(sensor))
-        # A mark of its own would be known without the kernels.
-        Fingerprint(features).copied_from([Fingerprint(replace(features, track=features.track[1:])).mark])
+        (kept, features), (_, other) = signed = _signed(sensor, Recipe())
+        for method in INSTALLED_METHODS:
+            _judge(installed_model(sensor, method), signed)
+        stroke_count(features)
+        # A near copy goes through every stage of the check, where an exact one is known at once.
+        marks = [Fingerprint(one, kept).mark for one in (other, replace(features, track=features.track[1:]))]
+        Fingerprint(features, kept).copied_from(marks)
+    short_frames = replace(short_chirps(64), loops=4, frame_period_s=0.01)
+    noise = np.random.default_rng(0).integers(-99, 99, (100, short_frames.loops, short_frames.loop_words), np.int16)
+    extract(capture := Capture.from_words(short_frames, noise))
+    overview(capture)
 
 
-def try_out(model: Model) -> Features:
-    """Has a model judge a generated signature, and gives that signature's features."""
-    features = derive(varied_recording(Generated(0, 0, "genuine", 0), model.sensor), recipe=model.recipe)[1]
-    model.decide(model.enrol([prepared := model.prepare(features)]), prepared)
-    return features
+def try_out(model: Model) -> None:
+    """Has a model judge a generated signature."""
+    _judge(model, _signed(model.sensor, model.recipe))
+
+
+def _signed(sensor: Sensor, recipe: Recipe) -> list[Signed]:
+    return [derive(varied_recording(Generated(0, 0, "genuine", number), sensor), recipe=recipe) for number in (0, 1)]
+
+
+def _judge(model: Model, signed: list[Signed]) -> None:
+    reference, questioned = (model.prepare(features) for _, features in signed)
+    model.decide(model.enrol([reference]), questioned)

@@ -153,8 +153,7 @@ def test_what_is_written_is_its_owners_alone(mmsign, tmp_path):
 
 
 def test_it_works_where_neither_the_install_nor_a_home_can_be_written(mmsign):
-    # Not even root can make a folder under /dev/null, and numba is told to look only where a home would be.
-    nowhere = dict.fromkeys(("HOME", "XDG_CACHE_HOME"), "/dev/null/home")
-    environment = os.environ | nowhere | {"NUMBA_CACHE_LOCATOR_CLASSES": "UserWideCacheLocator"}
+    # Not even root can make a folder under /dev/null.
+    environment = os.environ | dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), "/dev/null/home")
     result = subprocess.run([*MMSIGN, "inspect", "g0.csv"], env=environment, capture_output=True, text=True)
     assert result.returncode == 0 and "strokes" in result.stdout, result.stderr

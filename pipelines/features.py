@@ -1,8 +1,11 @@
-"""Turns an archive into a feature store, with the front end's Ray Data operator. Each actor writes its own parts."""
+"""Turns an archive into a feature store, with the front end's Ray Data operator. Each actor writes its own parts.
+
+A small archive goes through the same operator without Ray.
+"""
 
 import time
 import traceback
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import asdict, replace
 from functools import partial
 from itertools import chain
@@ -23,13 +26,18 @@ from mmsign.pipelines.feature_rows import derived_again, is_up_to_date
 from mmsign.pipelines.front_end import ExtractFeatures, catalog_blocks
 from mmsign.pipelines.ingest import relabelled
 from mmsign.pipelines.outcome import Outcome
-from mmsign.pipelines.runtime.cluster import is_local, quiet_ray_data, ray_running, use_gpus
+from mmsign.pipelines.runtime.cluster import is_local, is_ray_running, quiet_ray_data, ray_running, use_gpus
 from mmsign.pipelines.runtime.jobs import actor_pool, run_jobs
+from mmsign.pipelines.runtime.local_jobs import map_on_cores
 from mmsign.pipelines.runtime.progress import ProgressCallback, silent
 
 REPORT = pa.schema([(name, pa.string()) for name in ("id", "result", "code", "message")])
 """What an actor tells of each recording: it is done, poor, erased or set aside. Or else why the run cannot go on."""
 STOPS: dict[str, type[MmsignError]] = {"refused": InputError, "unavailable": Unavailable}
+ROWS_WORTH_RAY, BYTES_WORTH_RAY = 50_000, 1 << 30
+"""With less, most of the wait would be Ray's start."""
+Run = Callable[[list[pa.Table]], Iterable[pa.Table]]
+"""Does the jobs of some blocks of a catalog, and gives their reports."""
 
 
 def build_features(
@@ -58,13 +66,24 @@ def build_features(
         left_out = sum(item.record.recording in erased for item in chosen)
         outcome = Outcome(already=len(chosen) - len(waiting) - left_out, erased=left_out, set_aside=damaged)
         incomplete = [part for part in store.parts() if not is_up_to_date(store, part, recipe)]
-        if waiting or incomplete:
+        if _is_small(waiting.values(), device) and is_local(address) and not (recipe.operators or is_ray_running()):
+            _extract(archive, store, partial(_reports_here, store, recipe), waiting, outcome, progress)
+        elif waiting or incomplete:
             with ray_running(address):
                 adding = partial(_add_operators, store, recipe)
                 outcome.extended = sum(run_jobs(adding, incomplete, "adding columns", progress))
-                _extract(archive, store, recipe, device, waiting, outcome, progress)
+                if waiting:
+                    on_ray = partial(_reports_on_ray, store, recipe, use_gpus(device, why_no_gpu))
+                    _extract(archive, store, on_ray, waiting, outcome, progress)
         store.list_set_aside(outcome.set_aside)
     return outcome
+
+
+def _is_small(items: Collection[Archived], device: str) -> bool:
+    """And with no captures for a GPU."""
+    if len(items) >= ROWS_WORTH_RAY or sum(item.size for item in items) >= BYTES_WORTH_RAY:
+        return False
+    return not any(item.settings for item in items) or resolve_device(device) == "cpu"
 
 
 def settled_front_end(store: FeatureStore, asked: FrontEndSettings | None) -> FrontEndSettings:
@@ -137,19 +156,17 @@ class WritePart:
 def _extract(
     archive: Archive,
     store: FeatureStore,
-    recipe: Recipe,
-    device: str,
+    reports_of: Run,
     waiting: dict[str, Archived],
     outcome: Outcome,
     progress: ProgressCallback,
 ) -> None:
     if not waiting:
         return
-    gpu = use_gpus(device, why_no_gpu)
     total, started = len(waiting), time.monotonic()
 
     def run(blocks: list[pa.Table]) -> None:
-        for report in _reports(blocks, store, recipe, gpu):
+        for report in reports_of(blocks):
             for row in report.to_pylist():
                 count_report(row, waiting, outcome)
             rate = outcome.size / (time.monotonic() - started) / 1e9
@@ -166,7 +183,12 @@ def _extract(
     outcome.set_aside += [SetAside.of(item.record.labels, "worker_lost", lost) for item in waiting.values()]
 
 
-def _reports(blocks: list[pa.Table], store: FeatureStore, recipe: Recipe, gpu: bool) -> Iterator[pa.Table]:
+def _reports_here(store: FeatureStore, recipe: Recipe, blocks: list[pa.Table]) -> Iterator[pa.Table]:
+    for _, report in map_on_cores(WritePart(store, recipe, "cpu"), [as_job(block) for block in blocks]):
+        yield report
+
+
+def _reports_on_ray(store: FeatureStore, recipe: Recipe, gpu: bool, blocks: list[pa.Table]) -> Iterator[pa.Table]:
     if not blocks:
         return
     import ray.data

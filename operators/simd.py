@@ -181,6 +181,16 @@ def root(_typing: Any, value: Any) -> Any:
     return _vector(_vector), build
 
 
+@intrinsic
+def lanes_at_most(_typing: Any, first: Any, second: Any) -> Any:
+    """A bit for each lane, from the lowest, that is set where the first is no more than the second."""
+
+    def build(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return builder.bitcast(builder.fcmp_ordered("<=", *args), ir.IntType(LANES))
+
+    return types.uint16(_vector, _vector), build
+
+
 def _binary(emit: Callable[[Any, Any, Any], Any]) -> Any:
     @intrinsic
     def apply(_typing: Any, first: Any, second: Any) -> Any:

@@ -14,7 +14,7 @@ from mmsign.operators.matching.warping import warp_cost, warp_path
 from mmsign.operators.simulation.signers import Generated
 
 
-@given(st.integers(1, 40), st.integers(1, 40), st.integers(1, 5))
+@given(st.integers(1, 140), st.integers(1, 20), st.integers(1, 5))
 def test_warping_equals_the_textbook_recurrence(n, m, channels):
     first, second = (
         np.random.default_rng([n, m, rows]).normal(size=(rows, channels)).astype(np.float32) for rows in (n, m)

@@ -13,6 +13,7 @@ from mmsign.models.verifiers.pairwise import AMONG, PairwiseVerifier
 from mmsign.models.verifiers.scoring_head import Evidence, head_scores
 from mmsign.operators.features import Features
 from mmsign.operators.matching.motion import COMPARED_WIDTHS, ENCODER_INPUTS, motion
+from mmsign.operators.matching.time_functions import LONGEST_ROWS
 from mmsign.operators.matching.warping import path_gaps, path_timing, warp_path
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 NEAR_TAPS, FAR_TAPS = np.arange(-2, 3), np.arange(-2, 3) * 3
 """The rows that each of the encoder's two convolutions reads, around its own."""
+_TAP_ROWS = np.maximum(np.arange(LONGEST_ROWS)[:, None] + np.array([NEAR_TAPS, FAR_TAPS])[:, None], 0)
 STEP_COST = 0.1
 PACE_WINDOW_ROWS = 12
 LEAST_DISTANCE = 0.02
@@ -41,8 +43,8 @@ class Description(NamedTuple):
 
 
 def tap_rows(length: int) -> NDArray[np.intp]:
-    """[convolution, row, tap]: the rows that each reads, with the ends held."""
-    return np.clip(np.arange(length)[:, None] + np.array([NEAR_TAPS, FAR_TAPS])[:, None], 0, length - 1)
+    """[convolution, row, tap]: the rows that each reads, with the ends held. No track is over LONGEST_ROWS."""
+    return np.minimum(_TAP_ROWS[:, :length], length - 1)
 
 
 def encode(weights: Mapping[str, Any], inputs: Any, rows: Any) -> Any:

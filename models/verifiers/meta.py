@@ -33,6 +33,7 @@ from mmsign.operators.matching.pose import BAND, STEP_COST, Pose, best_pose, pos
 from mmsign.operators.matching.warping import Floats, warp_path
 from mmsign.operators.pen.dots import without_end_dots
 from mmsign.operators.pen.track import PEN_TRACK
+from mmsign.operators.simd import kernel
 
 if TYPE_CHECKING:
     from mmsign.models.training.learner import Learner
@@ -57,6 +58,7 @@ ONE_RECEIVER_GAIN = 0.6
 """What a forgery's score gains where the references are of one receiver, whose noise passes for an unsteady hand."""
 HOPELESS = -5.0
 """A raw score that most skilled forgeries pass, and few signatures of other people do."""
+IS_PRESSURE_GAP = np.isin(np.arange(len(GAPS)), PRESSURE_GAPS)
 HEAD, SLOWNESS = "head", "slowness"
 
 
@@ -80,16 +82,19 @@ class Readings:
 
 def described(motion: Kinematics, encoded: Floats, *, may_turn: bool) -> Description:
     rows = len(motion.vectors) // OUTLINE_ROWS * OUTLINE_ROWS if may_turn else 0
-    outline = motion.vectors[:rows, OUTLINE].reshape(-1, OUTLINE_ROWS, len(OUTLINE)).mean(axis=1)
-    columns = np.hstack([motion.vectors, motion.scalars, encoded], dtype=np.float32)
+    chosen = motion.vectors.take(OUTLINE, axis=1)
+    outline = sum(chosen[first:rows:OUTLINE_ROWS] for first in range(OUTLINE_ROWS)) / OUTLINE_ROWS
+    columns = np.concatenate([motion.vectors, motion.scalars, encoded], axis=1, dtype=np.float32)
     return Description(columns, np.ascontiguousarray(outline, np.float32), motion.overall)
 
 
-def aligned(reference: Description, questioned: Description) -> tuple[Floats, NDArray[np.intp]]:
+def aligned(
+    reference: Description, questioned: Description, pose: Pose | None = None
+) -> tuple[Floats, NDArray[np.intp]]:
     """The questioned signature's columns in the reference's pose, and [reference or questioned, step] rows."""
     columns = questioned.columns
     if len(reference.outline):
-        pose = _pose(reference, questioned)
+        pose = pose or _pose(reference, questioned)
         columns = posed(columns, pose.turn, pose.sign, VECTOR_COLUMNS)
     return columns, warp_path(_for_warping(reference.columns), _for_warping(columns), STEP_COST, BAND)
 
@@ -98,8 +103,16 @@ def _pose(reference: Description, questioned: Description) -> Pose:
     return best_pose(reference.outline, questioned.outline)
 
 
+@kernel
 def _for_warping(columns: Floats) -> Floats:
-    return np.concatenate([columns[:, FIRST_ALIGNED:VECTOR_COLUMNS], ENCODED_WEIGHT * columns[:, FIRST_ENCODED:]], 1)
+    vectors = VECTOR_COLUMNS - FIRST_ALIGNED
+    chosen = np.empty((len(columns), vectors + columns.shape[1] - FIRST_ENCODED), np.float32)
+    for row in range(len(columns)):
+        for at in range(vectors):
+            chosen[row, at] = columns[row, FIRST_ALIGNED + at]
+        for at in range(chosen.shape[1] - vectors):
+            chosen[row, vectors + at] = np.float32(ENCODED_WEIGHT) * columns[row, FIRST_ENCODED + at]
+    return chosen
 
 
 def evidence_of(
@@ -108,9 +121,7 @@ def evidence_of(
     """Pressure counts only where the questioned signature and every reference have it."""
     seen = np.ones((len(gaps), len(GAPS)), np.float32)
     seen[:, PRESSURE_GAPS] = ~np.isnan(gaps[:, :, 0, PRESSURE_GAPS[0]]).any(axis=1, keepdims=True)
-    gaps, among = gaps.copy(), among.copy()
-    for values in (gaps, among):
-        values[..., PRESSURE_GAPS] = np.nan_to_num(values[..., PRESSURE_GAPS])
+    gaps, among = (np.where(np.isnan(values) & IS_PRESSURE_GAP, 0, values) for values in (gaps, among))
     asked, own = (np.array([one.overall for one in some]) for some in (questioned, references))
     return Evidence(gaps, among, np.ones((1, len(references)), np.float32), seen, asked, own)
 
@@ -171,7 +182,8 @@ class MetaVerifier(PairwiseVerifier):
         """[BINS, GAPS]."""
         if reference.columns is questioned.columns:
             return np.zeros((BINS, len(GAPS)), np.float32)
-        return binned_gaps(reference.columns, *aligned(reference, questioned))
+        pose = self.recalled(_pose, reference, questioned) if len(reference.outline) else None
+        return binned_gaps(reference.columns, *aligned(reference, questioned, pose))
 
     def reference_readings(self, references: Sequence[Readings]) -> list[Description]:
         """The first has the ends that the next few have, and each later one is read by those before it."""
@@ -183,8 +195,9 @@ class MetaVerifier(PairwiseVerifier):
 
     def enrol(self, references: Sequence[Readings], forgeries: Sequence[Readings] = ()) -> Arrays:
         """Steps on the references alone gain nothing measurable, so the last layer adapts only given forgeries."""
-        own = self.reference_readings(references)
-        among = np.ascontiguousarray(self.distances(own, own).swapaxes(0, 1))
+        with self.remembering():
+            own = self.reference_readings(references)
+            among = np.ascontiguousarray(self.distances(own, own).swapaxes(0, 1))
         template = self.kept(own) | {AMONG: among, HEAD: self.weights[HEAD]}
         template[SLOWNESS] = np.array([np.mean([self._slowness(one) for one in references])])
         if forgeries:
@@ -211,9 +224,11 @@ class MetaVerifier(PairwiseVerifier):
     def _slowness(self, readings: Readings) -> float:
         """Of the device: zero for a fine one or a radar, up to one."""
         rate_hz = readings.tracks[0][0, PEN_TRACK["rate_hz"]] if self.sensor == "pen" else FINE_RATE_HZ
-        return float(np.interp(np.log(rate_hz), np.log([SLOWEST_HZ, FINE_RATE_HZ]), [1, 0]))
+        return min(max(math.log(rate_hz / FINE_RATE_HZ) / math.log(SLOWEST_HZ / FINE_RATE_HZ), 0.0), 1.0)
 
     def _evidence(self, template: Arrays, questioned: Sequence[Readings]) -> Evidence:
         references = self.references(template)
-        asked = [self.best_reading(readings, references) for readings in questioned]
-        return evidence_of(self.distances(references, asked), template[AMONG], asked, references)
+        with self.remembering():  # The poses that choose a reading also align it.
+            asked = [self.best_reading(readings, references) for readings in questioned]
+            gaps = self.distances(references, asked)
+        return evidence_of(gaps, template[AMONG], asked, references)

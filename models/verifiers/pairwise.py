@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import combinations
 from typing import Any, ClassVar, TypeVar
 
@@ -14,12 +15,14 @@ from mmsign.models.verifier import Arrays, Prepared, Verifier
 Result = TypeVar("Result")
 AMONG = "among"
 """In a template: [pair, distance] between the references themselves, which shows how steady the signer is."""
+Remembered = dict[tuple[object, int, int], tuple[Any, Prepared, Prepared]]
+_REMEMBERED: ContextVar[Remembered | None] = ContextVar("remembered", default=None)
+"""Each thread's own, since the service's threads share a verifier."""
 
 
 class PairwiseVerifier(Verifier):
     prepared_type: ClassVar[Any]
     """A NamedTuple of arrays, which a template keeps for each reference."""
-    _remembered: dict[tuple[object, int, int], tuple[Any, Prepared, Prepared]] | None = None
 
     @abstractmethod
     def compare(self, reference: Prepared, questioned: Prepared) -> NDArray:
@@ -49,11 +52,14 @@ class PairwiseVerifier(Verifier):
 
     @contextmanager
     def remembering(self) -> Iterator[None]:
-        self._remembered = {}
+        if _REMEMBERED.get() is not None:
+            yield
+            return
+        _REMEMBERED.set({})
         try:
             yield
         finally:
-            self._remembered = None
+            _REMEMBERED.set(None)
 
     def _compared(self, reference: Prepared, questioned: Prepared) -> NDArray:
         return self.recalled(self.compare, reference, questioned)
@@ -62,9 +68,9 @@ class PairwiseVerifier(Verifier):
         self, work: Callable[[Prepared, Prepared], Result], reference: Prepared, questioned: Prepared
     ) -> Result:
         """The work on one pair, which is done only once while `remembering`."""
-        if self._remembered is None:
+        if (remembered := _REMEMBERED.get()) is None:
             return work(reference, questioned)
         # A signature is known by its first array. Holding both keeps their ids from being used again.
-        if (key := (work, id(reference[0]), id(questioned[0]))) not in self._remembered:
-            self._remembered[key] = (work(reference, questioned), reference, questioned)
-        return self._remembered[key][0]
+        if (key := (work, id(reference[0]), id(questioned[0]))) not in remembered:
+            remembered[key] = (work(reference, questioned), reference, questioned)
+        return remembered[key][0]

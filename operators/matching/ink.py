@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from mmsign.operators.pen.dots import without_end_dots
 from mmsign.operators.pen.track import PEN_TRACK
-from mmsign.operators.series import cubic, runs, smooth
-from mmsign.operators.simd import kernel
+from mmsign.operators.series import cubic, doubles, evenly_to, smooth
+from mmsign.operators.simd import inlined, kernel
 
 Floats = NDArray[np.float64]
 Track = NDArray[np.float32]
@@ -43,43 +43,64 @@ def without_dots(track: Track) -> Track:
 
 def written_path(track: Track) -> tuple[Floats, NDArray[np.bool_]]:
     """[row, axis], straight through the air, and which rows are on the paper."""
-    path, down = track[:, :2].astype(float), track[:, PEN_TRACK["pen_down"]] > 0
-    down[[0, -1]] = True
-    for start, stop in runs(~down):
-        down[start:stop] = stop - start <= LONGEST_SKIP_ROWS
-    rows = np.arange(len(path))
-    # How a track is drawn through the air depends on how long the pen stayed there.
-    return np.column_stack([np.interp(rows, rows[down], axis) for axis in path[down].T]), down
+    path, down = doubles(track[:, :2]), track[:, PEN_TRACK["pen_down"]] > 0
+    down[0] = down[-1] = True
+    _straighten_lifts(path, down)
+    return path, down
+
+
+@kernel
+def _straighten_lifts(path: Floats, down: NDArray[np.bool_]) -> None:
+    """How a track is drawn through the air depends on how long the pen stayed there."""
+    left = 0
+    for landed in range(1, len(path)):
+        if not down[landed]:
+            continue
+        for row in range(left + 1, landed):
+            down[row] = landed - left - 1 <= LONGEST_SKIP_ROWS
+            if not down[row]:
+                share = (row - left) / (landed - left)
+                for axis in range(2):
+                    path[row, axis] = path[left, axis] + share * (path[landed, axis] - path[left, axis])
+        left = landed
 
 
 def ink_points(track: Track, count: int) -> InkPoints:
     """So many points of a pen's track."""
     path, down = written_path(track)
-    steps, rows = np.diff(smooth(path, STEADYING_ROWS), axis=0), np.arange(len(path))
-    frame = _even_frame(steps)
-    travelled = np.append(0, (np.hypot(*(steps @ frame).T) + 1e-12).cumsum())
-    at = np.interp(np.linspace(0, travelled[-1], count), travelled, rows)
-    points = cubic(rows, path @ frame / travelled[-1], at, reach=1)
+    steadied, rows = smooth(path, STEADYING_ROWS), np.arange(len(path), dtype=float)
+    frame, travelled = _even_frame(steadied[1:] - steadied[:-1])
+    at = np.interp(evenly_to(travelled[-1], count), travelled, rows)
+    points = cubic(rows, path @ (frame / travelled[-1]), at, reach=1).T.copy()
     inked = np.interp(at, rows, down) == 1
-    return InkPoints((points - points.mean(axis=0)).T, inked | (inked.mean() < LEAST_INKED), at)
-
-
-def _even_frame(steps: Floats) -> Floats:
-    """Each round turns the strokes' main direction onto the second axis, and stretches the first to match it."""
-    frame = np.eye(2)
-    for _ in range(EVENING_ROUNDS):
-        xx, xy, yy = _scatter(steps @ frame)
-        # The eigenvalues and axes in closed form, since `eigh` on two by two is mostly overhead.
-        mean, apart, angle = (xx + yy) / 2, math.hypot((xx - yy) / 2, xy), math.atan2(2 * xy, xx - yy) / 2
-        across, along = (
-            (spread / (mean + apart + 1e-30) + LEAST_SPREAD) ** -0.5 for spread in (mean - apart, mean + apart)
-        )
-        cos, sin = math.cos(angle), math.sin(angle)
-        frame = frame @ np.array([[-sin * across, cos * along], [cos * across, sin * along]])
-    return frame
+    is_mostly_air = np.count_nonzero(inked) / count < LEAST_INKED
+    return InkPoints(points - points.sum(axis=1, keepdims=True) / count, inked | is_mostly_air, at)
 
 
 @kernel
+def _even_frame(steps: Floats) -> tuple[Floats, Floats]:
+    """The frame, and the distance travelled in it up to each row. The `steps` are put into it.
+
+    Each round turns the strokes' main direction onto the second axis, and stretches the first to match it.
+    """
+    frame, travelled = np.zeros((2, 2)), np.zeros(len(steps) + 1)
+    frame[0, 0] = frame[1, 1] = 1
+    for _ in range(EVENING_ROUNDS):
+        xx, xy, yy = _scatter(steps)
+        mean, apart, angle = (xx + yy) / 2, math.hypot((xx - yy) / 2, xy), math.atan2(2 * xy, xx - yy) / 2
+        across = ((mean - apart) / (mean + apart + 1e-30) + LEAST_SPREAD) ** -0.5
+        along = ((mean + apart) / (mean + apart + 1e-30) + LEAST_SPREAD) ** -0.5
+        cos, sin = math.cos(angle), math.sin(angle)
+        for vectors in (frame, steps):
+            for row in range(len(vectors)):
+                x, y = vectors[row, 0], vectors[row, 1]
+                vectors[row, 0], vectors[row, 1] = across * (cos * y - sin * x), along * (cos * x + sin * y)
+    for row in range(len(steps)):
+        travelled[row + 1] = travelled[row] + (math.sqrt(steps[row, 0] ** 2 + steps[row, 1] ** 2) + 1e-12)
+    return frame, travelled
+
+
+@inlined
 def _scatter(steps: Floats) -> tuple[float, float, float]:
     """Of the steps' directions, each weighted by its length."""
     xx = xy = yy = 0.0

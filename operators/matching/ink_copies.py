@@ -4,6 +4,7 @@ A hand that signs again misses each stroke's aim a little, so its ink drifts off
 A copy's lies on it, or scatters about it by noise and coarse sampling. So a gap counts only as far as it is a drift.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,7 +15,7 @@ from mmsign.operators.matching.ink import Track, ink_points, without_dots
 from mmsign.operators.matching.overlay import MARGIN, STRIDE, first_places, overlay, path_curve
 from mmsign.operators.pen.corners import corner_spacing, without_corners
 from mmsign.operators.pen.dots import without_end_strokes
-from mmsign.operators.series import smooth
+from mmsign.operators.series import Doubles, quantile, slope, smooth
 from mmsign.operators.simd import LANES
 
 POINTS = 63 * STRIDE + 1
@@ -85,7 +86,7 @@ class _Reading:
     def likeness(self, paths: NDArray[np.float32]) -> float:
         """The best correlation with any of the paths, from end to end, under a turn or mirror image."""
         own = self._ink.path[:, ::STRIDE].astype(np.float32)
-        (xx, xy), (yx, yy) = np.moveaxis(paths @ own.T, 0, -1)
+        (xx, xy), (yx, yy) = (paths.reshape(-1, POINTS) @ own.T).reshape(-1, 2, 2).transpose(1, 2, 0)
         products = np.maximum(np.hypot(xx + yy, xy - yx), np.hypot(xx - yy, xy + yx))
         return float(np.max(products / np.sqrt(np.einsum("pat,pat->p", paths, paths) * np.vdot(own, own) + 1e-30)))
 
@@ -109,8 +110,10 @@ class _Reading:
         shared = on_paper if on_paper.sum() >= FEWEST_ON_PAPER else covered
         if not shared.any():
             return None
-        gap, drift = self._gap_and_drift(gaps[shared].astype(float), places[shared])
-        return index if drift + reserve <= _most_drift(gap, paths[index]) else None
+        gaps, dwell, headings = self._across_ink(gaps[shared].astype(float), places[shared])
+        most = _most_drift(math.sqrt(dwell @ gaps**2 / dwell.sum()), paths[index]) - reserve
+        # No drift is less than none, and most fresh signatures are too far off to be allowed any.
+        return index if most >= 0 and _drift(gaps, dwell, headings) <= most else None
 
     def _shortlist(self, paths: NDArray[np.float32], inked: NDArray[np.bool_]) -> tuple[NDArray, NDArray]:
         """The indices of the nearest paths, and where every STRIDE-th of their points lies among this ink's points."""
@@ -123,32 +126,35 @@ class _Reading:
             kept, places = kept[best], places[best]
         return kept, places
 
-    def _gap_and_drift(self, gaps: NDArray[np.float64], places: NDArray[np.intp]) -> tuple[float, float]:
-        """The RMS gap over time, and the share of its square that a slowly changing shift of the ink explains."""
-        pace, headings = np.gradient(self._ink.rows), np.gradient(self._ink.path, axis=1)
-        dwell = STRIDE * np.minimum(pace[places], LONGEST_DWELL * np.median(pace[places]))
+    def _across_ink(self, gaps: Doubles, places: NDArray[np.intp]) -> tuple[Doubles, Doubles, Doubles]:
+        """The gaps that no smoothing explains, the rows spent at each, and the [axis, gap] directions of the ink."""
+        pace, headings = slope(self._ink.rows)[places], slope(self._ink.path.T)
+        dwell = STRIDE * np.minimum(pace, LONGEST_DWELL * quantile(pace))
         weights = dwell / dwell.sum()
         # Smoothing a recording, as resampling does, cuts each bend by as much as the pen accelerates across it.
-        turning = np.gradient(smooth(headings.T, STRIDE).T, axis=1) / pace**2
+        turning, headings = slope(smooth(headings, STRIDE)).take(places, 0).T / pace**2, headings.take(places, 0).T
         headings /= np.hypot(*headings) + 1e-30
-        across = _bounded((headings[0] * turning[1] - headings[1] * turning[0])[places], weights)
+        across = _bounded(headings[0] * turning[1] - headings[1] * turning[0], weights)
         gaps = _bounded(gaps, weights)
-        gaps -= across * (weights @ (gaps * across)) / (weights @ across**2 + 1e-60)
-        knots = int(min(dwell.sum() / DRIFT_ROWS, len(gaps) / FEWEST_POINTS_A_KNOT)) + 1
-        tents = np.maximum(1 - np.abs(knots * weights.cumsum()[:, None] - np.arange(knots + 1)), 0)
-        shifts = np.hstack([tents * part[:, None] for part in headings[:, places]])
-        gram = shifts.T @ (shifts * weights[:, None])
-        gram += np.eye(len(gram)) * (DRIFT_DAMPING * gram.trace() / len(gram) + 1e-30)
-        rest = gaps - shifts @ np.linalg.solve(gram, shifts.T @ (weights * gaps))
-        square = weights @ gaps**2
-        return float(np.sqrt(square)), float(1 - weights @ rest**2 / (square + 1e-30))
+        return gaps - across * (weights @ (gaps * across)) / (weights @ across**2 + 1e-60), dwell, headings
+
+
+def _drift(gaps: Doubles, dwell: Doubles, headings: Doubles) -> float:
+    """The share of the gaps' square over time that a slowly changing shift of the ink explains."""
+    knots, weights = int(min(dwell.sum() / DRIFT_ROWS, len(gaps) / FEWEST_POINTS_A_KNOT)) + 1, dwell / dwell.sum()
+    tents = np.maximum(1 - np.abs(knots * weights.cumsum()[:, None] - np.arange(knots + 1)), 0)
+    shifts = np.hstack([tents * part[:, None] for part in headings])
+    gram = shifts.T @ (shifts * weights[:, None])
+    gram += np.eye(len(gram)) * (DRIFT_DAMPING * gram.trace() / len(gram) + 1e-30)
+    rest = gaps - shifts @ np.linalg.solve(gram, shifts.T @ (weights * gaps))
+    return float(1 - weights @ rest**2 / (weights @ gaps**2 + 1e-30))
 
 
 def _unpadded(places: NDArray[np.intp]) -> NDArray[np.intp]:
-    return (places - MARGIN).clip(0, PLACES - 1)
+    return np.minimum(np.maximum(places - MARGIN, 0), PLACES - 1)
 
 
-def _bounded(values: NDArray[np.float64], weights: NDArray[np.float64]) -> NDArray[np.float64]:
+def _bounded(values: Doubles, weights: Doubles) -> Doubles:
     order = np.argsort(np.abs(values))
     widest = WIDEST_GAP * abs(values[order[np.searchsorted(weights[order].cumsum(), 0.5)]])
     return values.clip(-widest, widest)

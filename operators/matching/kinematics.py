@@ -9,7 +9,7 @@ from mmsign.operators.features import Features
 from mmsign.operators.matching.motion import without_long_pauses
 from mmsign.operators.matching.time_functions import bounded, has_pressure, standardised
 from mmsign.operators.pen.track import PEN_TRACK, SLOPE_REACH_S
-from mmsign.operators.series import TRACK_RATE_HZ, cubic, smooth
+from mmsign.operators.series import TRACK_RATE_HZ, cubic, sizes, slope, smooth
 
 Floats = NDArray[np.float32]
 VECTORS = ("position", "jerk", "local shape", "velocity", "direction", "acceleration")
@@ -44,14 +44,14 @@ def kinematics(features: Features) -> Kinematics:
     track = bounded(without_pauses)
     path, pressure = _pen_path(track) if is_pen else (track[:, :1].cumsum(axis=0, dtype=float), track[:, 1])
     path = smooth(path, SMOOTHING_ROWS[features.sensor])
-    velocity = _unit_rms(np.gradient(path, axis=0))
-    acceleration = np.gradient(velocity, axis=0)
-    jerk = np.gradient(acceleration, axis=0)
-    speed, acceleration_size, jerk_size = map(_sizes, (velocity, acceleration, jerk))
+    velocity = _unit_rms(slope(path))
+    acceleration = slope(velocity)
+    jerk = slope(acceleration)
+    speed, acceleration_size, jerk_size = map(sizes, (velocity, acceleration, jerk))
     direction = velocity / (speed[:, None] + RESTING_SPEED)
-    along = (acceleration * direction).sum(axis=1)
+    along = sum((acceleration * direction).T)
     local = path - smooth(path, max(round(LOCAL_SHARE * len(path)), 1))
-    vectors = [path - path.mean(axis=0), jerk, local, velocity, direction, acceleration]
+    vectors = [path - np.ones(len(path)) @ path / len(path), jerk, local, velocity, direction, acceleration]
     if is_pen:
         across = np.abs(acceleration[:, 0] * direction[:, 1] - acceleration[:, 1] * direction[:, 0])
         inputs = [speed, np.sqrt(speed), along, across, acceleration_size, jerk_size]
@@ -60,17 +60,20 @@ def kinematics(features: Features) -> Kinematics:
         envelope = np.sqrt(smooth(speed**2, ENVELOPE_ROWS))[:, None] + RESTING_SPEED
         vectors = [np.hstack([_unit_rms(vector), _unit_rms(vector / envelope)]) for vector in vectors]
     pressure = smooth(pressure, 1.5) if np.ptp(pressure) else np.full(len(path), np.nan)
+    mean_speed, mean_acceleration, mean_jerk, mean_root = np.sum(
+        [speed, acceleration_size, jerk_size, np.sqrt(speed)], axis=1
+    ) / len(speed)
     overall = [
         len(without_pauses) / TRACK_RATE_HZ,
-        acceleration_size.mean() / (speed.mean() + 1e-9),
-        jerk_size.mean() / (acceleration_size.mean() + 1e-9),
+        mean_acceleration / (mean_speed + 1e-9),
+        mean_jerk / (mean_acceleration + 1e-9),
         (np.abs(along) / (speed + 3 * RESTING_SPEED)).sum(),
-        np.sqrt(speed).mean() ** 2 / (speed.mean() + 1e-9),
+        mean_root**2 / (mean_speed + 1e-9),
     ]
     return Kinematics(
-        np.hstack([_unit_rms(vector) for vector in vectors], dtype=np.float32),
-        standardised(np.column_stack([speed, along, pressure, np.gradient(pressure)])),
-        standardised(np.column_stack(inputs)),
+        np.concatenate([_unit_rms(vector) for vector in vectors], axis=1, dtype=np.float32),
+        standardised(np.transpose([speed, along, pressure, slope(pressure)])),
+        standardised(np.transpose(inputs)),
         np.log(np.array(overall, np.float32) + 1e-3),
     )
 
@@ -84,16 +87,12 @@ def _pen_path(track: Floats) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         inked = inner | (down & (np.convolve(inner, np.ones(3), "same") == 0))
     rows = np.flatnonzero(inked) if inked.sum() >= FEWEST_ROWS else np.arange(len(track))
     every = np.arange(rows[0], rows[-1] + 1)
-    path = cubic(rows, track[rows, :2].astype(float), every, reach=SLOPE_REACH_S * TRACK_RATE_HZ)
+    path = cubic(rows, track[:, :2].take(rows, 0), every, reach=SLOPE_REACH_S * TRACK_RATE_HZ)
     pressure = (
         np.interp(every, rows, track[rows, PEN_TRACK["pressure"]]) if has_pressure(track) else np.zeros(len(path))
     )
     return path, pressure
 
 
-def _sizes(vectors: NDArray) -> NDArray[np.float64]:
-    return np.sqrt(np.einsum("ta,ta->t", vectors, vectors))
-
-
 def _unit_rms(vectors: NDArray) -> NDArray[np.float64]:
-    return vectors / np.sqrt(np.vdot(vectors, vectors) / len(vectors) + 1e-30)
+    return vectors * (float(np.vdot(vectors, vectors)) / len(vectors) + 1e-30) ** -0.5

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from mmsign.operators.features import Features
 from mmsign.operators.matching.time_functions import bounded, has_pressure, standardised
 from mmsign.operators.pen.track import PEN_TRACK
-from mmsign.operators.series import TRACK_RATE_HZ, runs, smooth, stretch
+from mmsign.operators.series import TRACK_RATE_HZ, runs, sizes, slope, smooth, stretch
 
 ENCODER_INPUTS = {"pen": 10, "radar": 5}
 COMPARED_WIDTHS = {"pen": (2, 2, 1, 2, 2, 2), "radar": (1, 1, 1, 1, 1, 1)}
@@ -81,7 +81,7 @@ def without_long_pauses(features: Features) -> NDArray[np.float32]:
     if features.sensor == "radar":
         return _shortened(track, _slow(smooth(np.abs(track[:, 0]), 2.0), 0.15), LONGEST_PAUSE_ROWS)
     track = _shortened(track, track[:, PEN_TRACK["pen_down"]] == 0, LONGEST_PAUSE_ROWS)
-    resting = _slow(np.hypot(*(np.gradient(smooth(track[:, axis], 2.0)) for axis in range(2))), 0.04)
+    resting = _slow(sizes(slope(smooth(track[:, :2], 2.0))), 0.04)
     return _shortened(track, resting & (track[:, PEN_TRACK["pen_down"]] == 1), REST_ROWS)
 
 
@@ -96,4 +96,4 @@ def _shortened(track: NDArray[np.float32], paused: NDArray[np.bool_], rows: int)
         if stop - start > LONGEST_PAUSE_ROWS:
             pieces += [track[last:start], stretch(track[start:stop], rows)]
             last = stop
-    return np.concatenate([*pieces, track[last:]])
+    return np.concatenate([*pieces, track[last:]]) if pieces else track

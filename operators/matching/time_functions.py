@@ -5,7 +5,8 @@ from numpy.typing import NDArray
 
 from mmsign.operators.features import Features
 from mmsign.operators.pen.track import PEN_TRACK
-from mmsign.operators.series import stretch
+from mmsign.operators.series import Doubles, doubles, stretch
+from mmsign.operators.simd import kernel
 
 LONGEST_ROWS = 2000
 """A longer track is compressed to this, never cut: alignment costs the product of two lengths."""
@@ -33,4 +34,20 @@ def bounded(track: NDArray[np.float32]) -> NDArray[np.float32]:
 
 
 def standardised(columns: NDArray) -> NDArray[np.float32]:
-    return ((columns - columns.mean(axis=0)) / (columns.std(axis=0) + 1e-9)).astype(np.float32)
+    """Each column with no mean and unit variance."""
+    return _standardised(doubles(columns))
+
+
+@kernel
+def _standardised(columns: Doubles) -> NDArray[np.float32]:
+    result, rows = np.empty(columns.shape, np.float32), len(columns)
+    for column in range(columns.shape[1]):
+        total = squares = 0.0
+        for row in range(rows):
+            total += columns[row, column]
+        mean = total / rows
+        for row in range(rows):
+            squares += (columns[row, column] - mean) ** 2
+        for row in range(rows):
+            result[row, column] = (columns[row, column] - mean) / (np.sqrt(squares / rows) + 1e-9)
+    return result

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmsign.formats.errors import PoorSignature
-from mmsign.operators.series import smooth
+from mmsign.operators.series import quantile, smooth
 
 Times = NDArray[np.float64]
 LIFT_STEPS = 2.6
@@ -21,10 +21,10 @@ def mended_clock(t: Times) -> Times:
     steps = np.diff(t)
     if not (steps > 0).any():
         raise PoorSignature("no_time", "every point has the same time")
-    usual = np.median(steps[steps > 0])
+    usual = quantile(steps[steps > 0])
     slipped = steps < 0.35 * usual
-    if slipped.mean() < 0.1:  # A clock that was set back: the device itself kept its pace.
-        return t[0] + np.r_[0, np.where(slipped, usual, steps).cumsum()]
+    if np.count_nonzero(slipped) / len(slipped) < 0.1:  # A clock that was set back: the device itself kept its pace.
+        return t[0] + np.concatenate([[0], np.where(slipped, usual, steps).cumsum()])
     # Points that came in bursts, stamped with their burst's time, are spread up to the next burst.
     highest = np.maximum.accumulate(t)
     burst = np.r_[0, np.diff(highest) > 0].cumsum()
@@ -36,7 +36,7 @@ def mended_clock(t: Times) -> Times:
 def evened_clock(t: Times, xy: NDArray[np.float64]) -> Times:
     """Most devices sample evenly and stamp unevenly, but some really drop points. The smoother path tells which."""
     steps = np.diff(t)
-    usual = float(np.quantile(steps, 0.7))
+    usual = quantile(steps, 0.7)
     in_stroke = steps <= LIFT_STEPS * usual
     if np.ptp(own := steps[in_stroke]) < 0.2 * usual:
         return t

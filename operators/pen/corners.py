@@ -1,11 +1,13 @@
 """The corners left in a pen track by drawing straight lines between a slower recording's points."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
 from mmsign.formats.errors import PoorSignature
 from mmsign.operators.pen.track import SLOWEST_RATE_HZ
-from mmsign.operators.series import TRACK_RATE_HZ, smooth
+from mmsign.operators.series import TRACK_RATE_HZ, doubles, smooth
 
 ROWS_APART = (2.2, 10.0)
 """From 45 down to 10 points a second."""
@@ -22,14 +24,26 @@ ROUNDING = 0.4
 
 def corner_spacing(track: NDArray[np.float32]) -> float | None:
     """The rows from one corner to the next, if the path bends at a steady beat."""
-    bends = np.hypot(*np.diff(track[:, :2].astype(float), 2, axis=0).T)
-    bends /= smooth(bends, LEVELLING_ROWS) + LEAST_LEVEL * bends.mean() + 1e-30
+    across, up = np.diff(doubles(track[:, :2].T), 2)
+    bends = np.sqrt(across * across + up * up)
+    bends /= smooth(bends, LEVELLING_ROWS) + LEAST_LEVEL * bends.sum() / len(bends) + 1e-30
+    least_beat = LEAST_BEAT * (total := bends.sum()) / math.sqrt(len(bends))
+    bends -= total / len(bends)
+    if _most_beat(bends) <= least_beat:
+        return None
     rates = np.fft.rfftfreq(size := FINER_SPECTRUM * len(bends))
-    beats = np.abs(np.fft.rfft(bends - bends.mean(), size))
+    beats = np.abs(np.fft.rfft(bends, size))
     beats[(rates * ROWS_APART[0] > 1) | (rates * ROWS_APART[1] < 1)] = 0
-    if beats.max() <= LEAST_BEAT * bends.sum() / np.sqrt(len(bends)):
+    if beats.max() <= least_beat:
         return None
     return float(1 / rates[np.argmax(beats >= BEAT_OF_STRONGEST * beats.max())])
+
+
+def _most_beat(bends: NDArray[np.float64]) -> float:
+    """No rate has a stronger one. This clears most hands at a size that the FFT is fast at, which few lengths are."""
+    size = 4 << len(bends).bit_length()
+    # By Bernstein's inequality, a spectrum rises no higher than this between its samples.
+    return np.abs(np.fft.rfft(bends, size)).max() / math.cos(math.pi / 2 * len(bends) / size)
 
 
 def without_corners(track: NDArray[np.float32], spacing: float) -> NDArray[np.float32]:

@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmsign.operators.pen.track import PEN_TRACK, SHORTEST_S
-from mmsign.operators.series import TRACK_RATE_HZ, runs
+from mmsign.operators.series import TRACK_RATE_HZ, Doubles, doubles, runs
+from mmsign.operators.simd import kernel
 
 LARGEST_DOT = 0.08
 """Of the signature's longer side."""
@@ -20,7 +21,7 @@ def without_end_dots(track: NDArray[np.float32]) -> list[NDArray[np.float32]]:
     """The whole track, and then the track for each way to leave out dots at its ends."""
     strokes, sizes, side = _measured_strokes(track)
     is_dot = (sizes < LARGEST_DOT * side) & (sizes < MAIN_STROKE * sizes.max())
-    return [track[strokes[0].start : strokes[-1].stop], *_trimmed(track, strokes, is_dot, MOST_DOTS, 2 * MOST_DOTS)]
+    return [track, *_trimmed(track, strokes, is_dot, MOST_DOTS, 2 * MOST_DOTS)]
 
 
 def without_end_strokes(track: NDArray[np.float32]) -> list[NDArray[np.float32]]:
@@ -29,24 +30,40 @@ def without_end_strokes(track: NDArray[np.float32]) -> list[NDArray[np.float32]]
     return _trimmed(track, strokes, (sizes < LARGEST_ADDED * side) & (sizes < sizes.max()), MOST_ADDED, MOST_ADDED)
 
 
-def _measured_strokes(track: NDArray[np.float32]) -> tuple[list[slice], NDArray[np.float32], float]:
-    """Each stroke's rows and longer side, and the signature's longer side."""
+def _measured_strokes(track: NDArray[np.float32]) -> tuple[list[list[int]], NDArray[np.float64], float]:
+    """Where each stroke starts and stops, its longer side, and the signature's longer side."""
     down = track[:, PEN_TRACK["pen_down"]] > 0.5
-    down[[0, -1]] = True  # A tap of one point can fall between two rows.
-    strokes = [slice(*rows) for rows in runs(down)]
-    starts, inked = [stroke.start for stroke in strokes], np.where(down[:, None], track[:, :2], np.nan)
-    least, most = np.fmin.reduceat(inked, starts), np.fmax.reduceat(inked, starts)
-    sizes = (most - least).max(axis=1)
-    main = sizes >= MAIN_STROKE * sizes.max()
-    return strokes, sizes, (most[main].max(axis=0) - least[main].min(axis=0)).max()
+    down[0] = down[-1] = True  # A tap of one point can fall between two rows.
+    sizes, side = _longer_sides(doubles(track[:, :2]), np.array(strokes := runs(down)))
+    return strokes, sizes, side
+
+
+@kernel
+def _longer_sides(path: Doubles, strokes: NDArray[np.intp]) -> tuple[Doubles, float]:
+    least, most, sizes = np.empty(strokes.shape), np.empty(strokes.shape), np.zeros(len(strokes))
+    largest = side = 0.0
+    for at in range(len(strokes)):
+        for axis in range(2):
+            low, high = np.inf, -np.inf
+            for row in range(strokes[at, 0], strokes[at, 1]):
+                low, high = min(low, path[row, axis]), max(high, path[row, axis])
+            least[at, axis], most[at, axis], sizes[at] = low, high, max(sizes[at], high - low)
+        largest = max(largest, sizes[at])
+    for axis in range(2):
+        low, high = np.inf, -np.inf
+        for at in range(len(strokes)):
+            if sizes[at] >= MAIN_STROKE * largest:
+                low, high = min(low, least[at, axis]), max(high, most[at, axis])
+        side = max(side, high - low)
+    return sizes, side
 
 
 def _trimmed(
-    track: NDArray[np.float32], strokes: list[slice], may_go: NDArray[np.bool_], each_end: int, in_all: int
+    track: NDArray[np.float32], strokes: list[list[int]], may_go: NDArray[np.bool_], each_end: int, in_all: int
 ) -> list[NDArray[np.float32]]:
-    before, after = (min(int(np.argmin(ends)), each_end) for ends in (may_go, may_go[::-1]))
+    before, after = (min(int(ends.argmin()), each_end) for ends in (may_go, may_go[::-1]))
     trimmed = (
-        track[strokes[first].start : strokes[-1 - last].stop]
+        track[strokes[first][0] : strokes[-1 - last][1]]
         for first in range(before + 1)
         for last in range(after + 1)
         if 0 < first + last <= in_all

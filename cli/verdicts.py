@@ -106,7 +106,8 @@ def show(
     if plot:
         from mmsign.pipelines.reports.plots import plot_case
 
-        plot_case(plot, **dict(client.drawing(verdict, sensor)))
+        case = client.drawing(verdict, sensor)
+        plot_case(plot, case.sensor, case.questioned, case.departure, case.references)
 
 
 @verdicts.command()

@@ -62,7 +62,7 @@ def parse_recording(name: str, data: bytes) -> Signature:
     except InputError as error:
         cause = foreign_radar_file(name, data) or error
         if cause is error and is_settings(name, data):
-            cause = InputError("bad_request", "these are radar settings; give them as the config of a capture")
+            cause = InputError("bad_request", "these are radar settings; give them with their capture, as its config")
         raise InputError(cause.code, f"{name}: {cause}") from None
 
 

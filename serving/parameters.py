@@ -18,7 +18,8 @@ ReviewState = Literal["open", "approved", "declined"]
 Label = Literal["genuine", "skilled", "imitative"]
 Action = Literal[
     "verify", "enrol", "label", "review", "leave out", "look up", "request",
-    "follow drift", "remove reference", "delete signer", "lift delay", "view signature", "export", "forget export",
+    "follow drift", "remove reference", "delete signer", "lift delay", "view signature", "view references",
+    "export", "forget export",
     "create key", "revoke key", "issue token", "change setting",
     "publish model", "withdraw model", "download model", "rotate key", "restore",
 ]  # fmt: skip

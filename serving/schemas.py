@@ -15,13 +15,24 @@ TOKEN_PREFIX = "mmt_"
 
 
 class Drawing(BaseModel):
-    """Points are x, y and 1 where the pen is down; for a radar, seconds, velocity and 1."""
+    """Points are x, y and 1 where the pen is down; for a radar, seconds, velocity in m/s and 1."""
 
     sensor: str
     questioned: list[list[float]]
     departure: list[float]
     """For each questioned point: 0 where some reference moves alike, up to 1."""
     references: list[list[list[float]]]
+    questioned_times_s: list[float]
+    """For each point, from the first. Pauses have their true length, and fewer points."""
+    reference_times_s: list[list[float]]
+
+
+class DrawnReference(BaseModel):
+    """Its points and times are as a `Drawing`'s."""
+
+    id: str
+    points: list[list[float]]
+    times_s: list[float]
 
 
 class Verdict(BaseModel):

@@ -6,7 +6,7 @@ import os
 import re
 import tempfile
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
@@ -34,6 +34,7 @@ SIBLINGS_TRIED = 4
 """Of the files beside a capture that may be its settings, so that a large folder costs no more than a small one."""
 CHUNK_BYTES = 1 << 16
 """Small enough to stay in the cache while it is cut into packets."""
+TOOL_JSON_BYTES = 1 << 16
 LATE_START = "begins within a chirp (or these are not its settings)"
 
 Item = TypeVar("Item")
@@ -84,7 +85,8 @@ def read_capture(path: str | Path, config: str | Path | None = None, layout: str
     as_sent = packets.is_as_sent(head_of(paths[0]))
     profile = read_profile(config or find_settings(path))
     if not as_sent:
-        profile = _with_capture_tool(profile, path, settled="plain" in layout or "reordered" in layout)
+        beside = ((one.name, head_of(one, TOOL_JSON_BYTES)) for one in siblings(path.parent).json)
+        profile = with_capture_tool(profile, path.name, beside, layout)
     capture = open_capture(path.name, paths, profile.with_layout(layout))
     return replace(capture, simulated=_says_simulated(path.with_suffix(".cfg")))
 
@@ -155,23 +157,35 @@ def split_parts(path: Path) -> list[Path]:
     named = SPLIT_NAME.fullmatch(path.stem)
     if not named or not path.exists():
         return [path]
-    parts = siblings(path.parent).parts.get((named["stem"], path.suffix), {})
+    return parts_in_order(path.name, siblings(path.parent).parts.get((named["stem"], path.suffix), {}))
+
+
+def parts_in_order(capture: str, parts: dict[int, Item]) -> list[Item]:
+    """Of a split recording, from its parts by number."""
     if missing := [number for number in range(len(parts)) if number not in parts]:
-        raise InputError(
-            "missing_part", f"{named['stem']}_Raw_{missing[0]}{path.suffix} is missing from this recording"
-        )
+        name = f"{_recording_stem(capture)}_Raw_{missing[0]}{Path(capture).suffix}"
+        raise InputError("missing_part", f"{name} is missing from this recording")
     return [parts[number] for number in range(len(parts))]
+
+
+def own_settings_names(capture: str) -> list[str]:
+    """In lower case, the likeliest first."""
+    stems = (Path(capture).stem, _recording_stem(capture))
+    return [f"{stem}{ending}".lower() for stem in stems for ending in SETTINGS_ENDINGS]
+
+
+def _recording_stem(capture: str) -> str:
+    stem = Path(capture).stem
+    return named["stem"] if (named := SPLIT_NAME.fullmatch(stem)) else stem
 
 
 def find_settings(path: Path) -> Path:
     """The settings file of the same stem beside a capture, else the folder's only one."""
-    named = SPLIT_NAME.fullmatch(path.stem)
-    stems = (path.stem, named["stem"]) if named else (path.stem,)
     if (beside := path.with_suffix(".cfg")).is_file():
         return beside
     listing = siblings(path.parent)
     names = listing.settings
-    for name in (f"{stem}{ending}".lower() for stem in stems for ending in SETTINGS_ENDINGS):
+    for name in own_settings_names(path.name):
         if name in names:
             return names[name]
     found = list(islice(names.values(), SIBLINGS_TRIED))
@@ -189,29 +203,32 @@ def find_settings(path: Path) -> Path:
     )
 
 
-def _with_capture_tool(profile: RadarProfile, path: Path, *, settled: bool) -> RadarProfile:
-    """Applies what TI's capture tool did to the words, if its JSON lies beside the capture."""
-    stem = named["stem"] if (named := SPLIT_NAME.fullmatch(path.stem)) else path.stem
+def is_capture_tool_json(head: bytes) -> bool:
+    return b'"DCA1000Config"' in head and not re.search(STUDIO_SETUP, head)
+
+
+def with_capture_tool(
+    profile: RadarProfile, capture: str, beside: Iterable[tuple[str, bytes]], layout: str
+) -> RadarProfile:
+    """Applies what TI's capture tool did to the words, if its JSON is among the named files beside the capture."""
     every, own = set(), set()
-    for candidate in siblings(path.parent).json:
-        with candidate.open(encoding="utf-8-sig", errors="replace") as file:
-            text = file.read(1 << 16)
-        if '"DCA1000Config"' not in text or re.search(STUDIO_SETUP, text.encode()):
+    for name, head in beside:
+        if not is_capture_tool_json(head):
             continue
         try:
-            tool = json.loads(text)["DCA1000Config"]
+            tool = json.loads(head.decode("utf-8-sig", errors="replace"))["DCA1000Config"]
             words = tool.get("dataFormatConfig", {})
             # The tool reorders unless told not to.
             choice = (int(words.get("reorderEnable", 1)) == 1, int(words.get("MSBToggle", 0)) == 1)
             prefix = tool.get("captureConfig", {}).get("filePrefix")
         except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise InputError("bad_settings", f"{candidate.name}: the capture tool's JSON is malformed") from error
+            raise InputError("bad_settings", f"{name}: the capture tool's JSON is malformed") from error
         every.add(choice)
-        if stem in (candidate.stem, prefix):
+        if _recording_stem(capture) in (Path(name).stem, prefix):
             own.add(choice)
     choices = own or every
-    if len(choices) > 1 and not settled:
-        raise InputError("no_settings", f"{path.name}: the capture tool's JSON files disagree; use --layout")
+    if len(choices) > 1 and "plain" not in layout and "reordered" not in layout:
+        raise InputError("no_settings", f"{capture}: the capture tool's JSON files disagree; use --layout")
     reordered, toggled = choices.pop() if len(choices) == 1 else (False, False)
     return replace(profile, reordered=reordered, msb_toggled=toggled and reordered)
 

@@ -29,9 +29,9 @@ NOT_SETTINGS = {
 }
 
 
-def head_of(path: Path) -> bytes:
+def head_of(path: Path, size: int = HEAD_BYTES) -> bytes:
     with path.open("rb") as file:
-        return file.read(HEAD_BYTES)
+        return file.read(size)
 
 
 def foreign_samples(head: bytes) -> InputError | None:

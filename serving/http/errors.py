@@ -16,6 +16,7 @@ STATUS = {
     "key_reused": 409,
     "last_admin_key": 409,
     "not_kept": 409,
+    "not_served": 409,
     "no_origins": 409,
     "too_large": 413,
     "delayed": 429,

@@ -40,9 +40,9 @@ async def publish_model(caller: AdminKey, service: Service, limiter: Limiter, re
 
 
 @router.delete("/tenant/models/{sensor}")
-def roll_back(sensor: Sensor, caller: AdminKey, service: Service) -> Tenant:
-    """Withdraws the current model, and serves the one before it."""
-    return publications.roll_back(service.store, caller, sensor)
+def roll_back(sensor: Sensor, caller: AdminKey, service: Service, version: str | None = None) -> Tenant:
+    """Withdraws the current model, and serves the one before it. With `version`, only if that is the current one."""
+    return publications.roll_back(service.store, caller, sensor, version)
 
 
 @router.get("/samples")

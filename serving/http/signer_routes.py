@@ -1,20 +1,31 @@
 """HTTP: enrol, verify and manage signers."""
 
 from contextlib import nullcontext
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Header, Query, Request, Response
 
-from mmsign.serving.http.authentication import AdminKey, AnyKey, EnrollerKey, Limiter, Service, SigningKey, StaffKey
+from mmsign.serving.http.authentication import (
+    AdminKey,
+    AnyKey,
+    EnrollerKey,
+    Limiter,
+    ReviewerKey,
+    Service,
+    SigningKey,
+    StaffKey,
+)
 from mmsign.serving.http.metrics import REASON_HEADER
 from mmsign.serving.http.uploads import SIGNATURE_FIELDS, Uploads, read_form, request_body
 from mmsign.serving.parameters import SignerPage, Terms
-from mmsign.serving.schemas import Deleted, Signer, SignerRow, Verdict
+from mmsign.serving.schemas import Deleted, DrawnReference, Signer, SignerRow, Verdict
 from mmsign.serving.service import signers
 from mmsign.serving.service.enrolment import MOST_REFERENCES
 
 router = APIRouter(prefix="/v1/signers", tags=["signers"])
 RetryKey = Annotated[str | None, Header(max_length=200, description="A retry with the same key gets the first answer")]
+MOST_FUSED = 2
 VERIFY_FIELDS, ENROL_FIELDS = (*SIGNATURE_FIELDS, *Terms.model_fields), (*SIGNATURE_FIELDS, "label")
 
 
@@ -34,9 +45,9 @@ async def verify(
     def work(uploads: Uploads) -> Verdict:
         with service.refusals.recorded(caller, "verify", signer):
             terms = uploads.terms()
-        return service.verify(caller, signer, uploads.attempts, idempotency_key, draw, terms)
+        return service.verify(caller, signer, partial(uploads.attempts, MOST_FUSED), idempotency_key, draw, terms)
 
-    async with read_form(request, VERIFY_FIELDS, most_files=3) as uploads:
+    async with read_form(request, VERIFY_FIELDS) as uploads:
         verdict = await limiter.run(caller, work, uploads)
     response.headers[REASON_HEADER] = verdict.reason
     return verdict
@@ -55,11 +66,11 @@ async def enrol(
 
     def work(uploads: Uploads) -> Signer:
         with service.refusals.recorded(caller, "enrol", signer):
-            attempts = uploads.attempts()
+            attempts = uploads.attempts(MOST_REFERENCES)
             offered = list(zip(attempts, uploads.labels(len(attempts))))
         return service.enrol(caller, signer, offered, idempotency_key)
 
-    async with read_form(request, ENROL_FIELDS, most_files=MOST_REFERENCES + 1) as uploads:
+    async with read_form(request, ENROL_FIELDS) as uploads:
         return await limiter.run(caller, work, uploads)
 
 
@@ -73,6 +84,12 @@ def describe(signer: str, caller: AnyKey, service: Service) -> Signer:
     # A station looks its signer up before they sign, so this is where it is refused an unknown one.
     with service.refusals.recorded(caller, "look up", signer) if caller.role == "station" else nullcontext():
         return signers.describe_signer(service.store, caller.tenant, signer)
+
+
+@router.get("/{signer}/drawings")
+def draw_references(signer: str, caller: ReviewerKey, service: Service) -> list[DrawnReference]:
+    """Each reference that can still be used, the oldest first."""
+    return signers.drawn_references(service.store, caller, signer)
 
 
 @router.delete("/{signer}")

@@ -18,7 +18,7 @@ from mmsign.operators.radar.segmenter import Segment, Segmenter
 from mmsign.serving.http.errors import error_document
 from mmsign.serving.http.proxy_limits import ACKNOWLEDGED
 from mmsign.serving.http.queries import require_known
-from mmsign.serving.http.uploads import named_or_written
+from mmsign.serving.http.uploaded_recordings import named_or_written
 from mmsign.serving.parameters import SIGNING_ROLES, Terms, checked
 from mmsign.serving.service.attempts import Attempt
 

@@ -28,17 +28,24 @@ def drawing(questioned: Features, references: Sequence[Features]) -> Drawing:
         columns, (theirs, ours) = aligned(reference, asked)
         gaps = np.linalg.norm((reference.columns[theirs] - columns[ours])[:, VELOCITY:VECTOR_COLUMNS], axis=1)
         nearest = np.minimum(nearest, smooth(np.bincount(ours, gaps) / np.bincount(ours), 3.0))
-    points = _points(Features(questioned.sensor, readings.tracks[verifier.best_track(readings, own)]))
+    points, times_s = drawn_points(Features(questioned.sensor, readings.tracks[verifier.best_track(readings, own)]))
+    others = [drawn_points(features) for features in references[:MOST_DRAWN]]
     return Drawing(
         sensor=questioned.sensor,
         questioned=points,
         departure=np.clip((stretch(nearest, len(points)) - ALIKE) / (UNLIKE - ALIKE), 0, 1).round(2).tolist(),
-        references=[_points(features) for features in references[:MOST_DRAWN]],
+        references=[own_points for own_points, _ in others],
+        questioned_times_s=times_s,
+        reference_times_s=[own_times_s for _, own_times_s in others],
     )
 
 
-def _points(features: Features) -> list[list[float]]:
-    track = bounded(without_long_pauses(features)).astype(float)
+def drawn_points(features: Features) -> tuple[list[list[float]], list[float]]:
+    """The rows that the verifier compares, and the time of each."""
+    clock = np.arange(len(features.track), dtype=np.float32) / TRACK_RATE_HZ
+    timed = Features(features.sensor, np.column_stack([features.track, clock]))
+    track = bounded(without_long_pauses(timed)).astype(float).round(4)
+    times_s = track[:, -1]
     if features.sensor == "radar":
-        track = np.c_[np.arange(len(track)) / TRACK_RATE_HZ, track[:, 0], np.ones(len(track))]
-    return track[:, :3].round(4).tolist()
+        track = np.c_[times_s, track[:, 0], np.ones(len(track))]
+    return track[:, :3].tolist(), times_s.tolist()

@@ -97,13 +97,16 @@ def model_file(store: Store, caller: Caller, name: str) -> bytes:
     raise InputError("not_found", f"the tenant has no model {name}; name a version of its list, or pen or radar")
 
 
-def roll_back(store: Store, caller: Caller, sensor: Sensor) -> Tenant:
+def roll_back(store: Store, caller: Caller, sensor: Sensor, version: str | None = None) -> Tenant:
+    """With a `version`, only if that is the one served, so that a retry cannot withdraw a second model."""
     with store.database.writing() as connection:
         if not (current := _serving(connection, caller.tenant, sensor)):
             raise InputError("not_found", f"the tenant already uses the installed {sensor} model")
         row = connection.execute(
             select(*publications.c["previous", "version"]).where(publications.c.id == current)
         ).one()
+        if version not in (None, row.version):
+            raise InputError("not_served", f"the {sensor} model that is served is {row.version} now, and it stays")
         connection.execute(publications.update().where(publications.c.id == current).values(withdrawn=time.time()))
         _serve(connection, caller.tenant, sensor, row.previous)
         record(connection, caller.tenant, caller.id, "withdraw model", subject=sensor, model_version=row.version)

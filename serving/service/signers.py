@@ -9,7 +9,8 @@ from mmsign.formats.errors import InputError
 from mmsign.formats.signature import Sensor
 from mmsign.operators.features import Features, Recipe
 from mmsign.serving.parameters import SignerPage
-from mmsign.serving.schemas import Caller, Signer, SignerRow
+from mmsign.serving.schemas import Caller, DrawnReference, Signer, SignerRow
+from mmsign.serving.service.drawing import drawn_points
 from mmsign.serving.service.failures import clear_failures
 from mmsign.serving.service.kept_signatures import usable_features
 from mmsign.serving.store.signer_record import DAY_S, SignerRecord
@@ -57,6 +58,19 @@ def namesakes(store: Store, name: str) -> list[tuple[str, str]]:
 def describe_signer(store: Store, tenant: str, name: str) -> Signer:
     with store.database.reading() as connection:
         return SignerRecord(store, connection, tenant, name).describe()
+
+
+def drawn_references(store: Store, caller: Caller, name: str) -> list[DrawnReference]:
+    """Whoever is shown them is in the audit trail."""
+    with store.database.writing() as connection:
+        signer_record = SignerRecord(store, connection, caller.tenant, name)
+        signatures = signer_record.signatures(held := signer_record.references())
+        record(connection, caller.tenant, caller.id, "view references", signer=signer_record.row.name)
+    drawn = []
+    for one, features in usable_features(held, signatures)[0]:
+        points, times_s = drawn_points(features)
+        drawn.append(DrawnReference(id=one.id, points=points, times_s=times_s))
+    return drawn
 
 
 def delete_signer(store: Store, caller: Caller, name: str) -> None:

@@ -1,13 +1,16 @@
 from collections import defaultdict
 
 import httpx
+import numpy as np
 import pytest
 from fastapi.testclient import TestClient
 from hypothesis import given
 from hypothesis import strategies as st
 from support import SMALL, pen, plain_server, radar, refused, upload, words
 
+from mmsign.formats import PenTrace
 from mmsign.formats.radar.settings import cli_text
+from mmsign.models.model import installed_model
 from mmsign.serving.http import proxy_limits
 from mmsign.serving.http.app import build_api
 from mmsign.serving.server import Listening
@@ -47,6 +50,7 @@ def test_every_route_needs_a_key_and_each_role_has_its_own(api):
     anyone = {"get me", "get signers/A", "get verdicts", "get verdicts/A"}
     station = anyone | {"post signers/A/verify", "post tokens"}
     reviewing = {"get reviews", "get verdicts/A/drawing", "get verdicts/A/signature", "put verdicts/A/label"}
+    reviewing |= {"get signers/A/drawings"}
     reading = {f"get {name}" for name in ("audit", "audit.csv", "rates", "rates/bands", "tenant", "keys", "models")}
     assert opened == {
         "station": station,
@@ -192,3 +196,24 @@ def test_no_request_gets_a_traceback_or_an_accept(api, data):
     response = api.request(method, url, params=query, **{body: content})
     assert response.status_code < 500 and '"accepted":true' not in response.text
     assert response.is_success or set(response.json()["error"]) == {"code", "message"}
+
+
+def test_references_are_drawn_with_their_true_times_and_the_look_is_audited(api):
+    trace = pen(7)
+    lift = np.argmax(np.diff(trace.t))
+    paused = PenTrace(trace.t + 3 * (np.arange(len(trace.t)) > lift), trace.channels)
+    (reference,) = api.post("/v1/signers/P/signatures", files=upload(paused)).json()["references"]
+    (drawn,) = api.get("/v1/signers/P/drawings").json()
+    assert drawn["id"] == reference["id"] and len(drawn["points"]) == len(drawn["times_s"])
+    assert drawn["times_s"][-1] == pytest.approx(np.ptp(paused.t), abs=0.05) and min(np.diff(drawn["times_s"])) > 0
+    assert [one["signer"] for one in api.get("/v1/audit?action=view references").json()] == ["P"]
+
+
+def test_a_rollback_that_names_its_model_withdraws_no_other(api):
+    models = [installed_model("pen", method) for method in ("dtw", "aligned")]
+    for model in models:
+        assert api.post("/v1/models", files={"model": model.to_bytes()}).is_success
+    withdraw = f"/v1/tenant/models/pen?version={models[1].version}"
+    assert api.delete(withdraw).json()["pen_model"] == models[0].version
+    assert fault(api.delete(withdraw)) == (409, "not_served")
+    assert api.get("/v1/tenant").json()["pen_model"] == models[0].version

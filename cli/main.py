@@ -18,6 +18,7 @@ from mmsign.cli import (
     learning,
     measuring,
     radar,
+    recording,
     service,
     signing,
     store,
@@ -36,7 +37,20 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for module in (demo, signing, archives, learning, measuring, service, radar, verdicts, audit, administration, store):
+for module in (
+    demo,
+    signing,
+    archives,
+    learning,
+    measuring,
+    service,
+    radar,
+    recording,
+    verdicts,
+    audit,
+    administration,
+    store,
+):
     app.add_typer(module.app)
 app.add_typer(compiling.app)
 

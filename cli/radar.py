@@ -4,12 +4,11 @@ import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
 from mmsign.cli.options import Authority, Config, Document, Json, Key, Layout, StricterBy, Transaction
 from mmsign.cli.signing import enrolment_text, exit_status, verdict_text
@@ -21,6 +20,7 @@ app = typer.Typer()
 CardAddress = Annotated[str | None, Option("--card", help="The DCA1000's address. There is no default.")]
 Serial = Annotated[str | None, Option(help="The radar's command port. Leave out if mmWave Studio starts it.")]
 Replay = Annotated[Path | None, Option(help="Play this capture as a card would, on loopback, in place of --card.")]
+CARD_ADDRESS_ADVICE = "A card comes with the address 192.168.33.180"
 SOME_CHECK_FAILED = 1
 
 
@@ -33,7 +33,7 @@ def doctor(
 
     line = StatusLine()
     examiner = Doctor(line.say)
-    with _radar(card, serial, config, layout, replay, config_needed=False) as radar:
+    with opened_radar(card, serial, config, layout, replay, config_needed=False) as radar:
         try:
             if examiner.check_card(radar):
                 if serial or config or replay:
@@ -46,42 +46,6 @@ def doctor(
     line.say(f"checks that failed: {examiner.faults}" if examiner.faults else "all checks passed")
     if examiner.faults:
         raise typer.Exit(SOME_CHECK_FAILED)
-
-
-@app.command()
-def record(
-    out: Annotated[Path, Argument(file_okay=False, help="The data set's folder. Takes are added to what it holds.")],
-    signer: Annotated[str, Option(help="Whose signature it is, or claims to be.")],
-    label: Annotated[
-        Literal["genuine", "skilled", "imitative"], Option(help="The last two are forgeries.")
-    ] = "genuine",
-    forger: Annotated[str, Option(help="Who makes the forgeries.")] = "",
-    session: Annotated[int, Option(min=0, help="The sitting.")] = 1,
-    count: Annotated[
-        int | None,
-        Option(
-            min=1, help="The takes wanted, earlier runs' included. Default: until stopped, or one with no terminal."
-        ),
-    ] = None,
-    card: CardAddress = None,
-    serial: Serial = None,
-    config: Config = None,
-    layout: Layout = "",
-    replay: Replay = None,
-) -> None:
-    """Record signatures with a radar into a data set. It needs no service."""
-    from mmsign.serving.station.radar_takes import radar_take
-    from mmsign.serving.station.recorder import Recorder, take_labels
-
-    ask = input if sys.stdin.isatty() and sys.stdout.isatty() else None
-    with _radar(card, serial, config, layout, replay) as radar:
-        if ask and label != "genuine" and not forger:
-            forger = typer.prompt("Who forges? Enter leaves it open", "", show_default=False)
-        labels = take_labels(signer, label, session, forger, simulated=radar.simulated)
-        for caution in radar.cautions():
-            _notice(caution)
-        sensor = partial(radar_take, radar, _notice)
-        Recorder(out, labels, sensor, partial(print, flush=True), ask).run(count)
 
 
 @app.command()
@@ -116,10 +80,10 @@ def station(
         raise typer.BadParameter("a thin station only verifies, and keeps nothing")
     if (transaction or document_sha256) and not signer:
         raise typer.BadParameter("these are one signer's; in the input, they follow each name after tabs")
-    with _radar(card, serial, config, layout, replay) as radar, Client(url, key, authority=authority) as client:
+    with opened_radar(card, serial, config, layout, replay) as radar, Client(url, key, authority=authority) as client:
         for caution in radar.cautions():
-            _notice(caution)
-        taker = Station(client, radar, enroll, thin, keep, _notice)
+            notice(caution)
+        taker = Station(client, radar, enroll, thin, keep, notice)
         lines = (line.strip().split("\t", 2) for line in sys.stdin if line.strip())
         for name, *bound in [[signer, transaction or "", document_sha256 or ""]] if signer else lines:
             try:
@@ -137,7 +101,7 @@ def station(
 
 
 @contextmanager
-def _radar(
+def opened_radar(
     card: str | None,
     serial: str | None,
     config: Path | None,
@@ -159,14 +123,14 @@ def _radar(
         with played(capture) as player:
             yield Radar(player, capture.profile, replayed=True, simulated=simulated)
     elif replay or not card:
-        raise typer.BadParameter("give either --card or --replay. A card comes with the address 192.168.33.180")
+        raise typer.BadParameter(f"give either --card or --replay. {CARD_ADDRESS_ADVICE}")
     elif config_needed and not (config or serial):
         raise typer.BadParameter("give the radar's command port with --serial, or its settings with --config")
     else:
         yield Radar.configured(Card(card), str(config or DEMO_FIRMWARE), layout, serial)
 
 
-def _notice(text: str) -> None:
+def notice(text: str) -> None:
     print(text, file=sys.stderr)
 
 

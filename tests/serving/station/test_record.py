@@ -21,7 +21,8 @@ from mmsign.operators import derive, extract
 from mmsign.operators.simulation.scene import Scene, simulate
 from mmsign.serving.station import signing, spool
 from mmsign.serving.station.emulator import datagrams
-from mmsign.serving.station.recorder import Recorder, Take, take_labels
+from mmsign.serving.station.recorder import Recorder, Take
+from mmsign.serving.station.series import take_labels
 
 
 @pytest.fixture
@@ -186,3 +187,11 @@ def test_frames_of_one_chirp_keep_the_rest_before_the_signature(mmsign):
     write_capture(Path("fast.bin"), capture.capture)
     assert mmsign("record out --replay fast.bin --signer A")[0] == 0
     assert extract(read_dataset("out")[0].read()).start_s > min(capture.start_s - 0.1, 0.3)
+
+
+def test_a_pad_takes_no_radar_and_a_full_series_opens_no_page(mmsign):
+    assert "--pad" in mmsign("record out --signer A")[1]
+    assert "none of a radar's options" in mmsign("record out --signer A --pad --card 127.0.0.1")[1]
+    scripted(Path("out"), count=2)
+    status, said = mmsign("record out --signer A --pad --count 2")
+    assert status == 0 and "holds 2 takes" in said and "sign at" not in said

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := formats operators models pipelines serving cli examples
-SCRIPTS := $(wildcard serving/console/*.js)
+CONSOLE := serving/console
 
 .PHONY: install demo test test-cluster lint bench weights
 
@@ -27,12 +27,14 @@ test-cluster: install
 	MULTI_NODE=1 $(BIN)/pytest tests/pipelines/runtime/test_network.py -k cluster
 
 # mypy finds the packages through a link, as the checkout has no mmsign folder.
-# Biome takes every script for a module, which would be strict by itself.
+# The scripts are checked against types that are generated from the API's own schema.
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	npx --yes @biomejs/biome@2.6.12 lint --error-on-warnings --skip=suspicious/noRedundantUseStrict $(SCRIPTS)
-	npx --yes --package typescript@5.9.3 tsc --noEmit --allowJs --checkJs --target es2022 $(SCRIPTS)
+	npx --yes @biomejs/biome@2.6.12 ci --error-on-warnings
+	$(BIN)/python -c 'import json; from mmsign.serving.http.app import build_api; print(json.dumps(build_api(None).openapi()))' | \
+	  npx --yes openapi-typescript@7.13.0 --output $(CONSOLE)/api.d.ts
+	npx --yes --package typescript@5.9.3 tsc --project $(CONSOLE)
 	links=$$(mktemp -d) && ln -s "$(CURDIR)" $$links/mmsign && cd $$links && \
 	  "$(CURDIR)/$(BIN)/mypy" --config-file mmsign/pyproject.toml --cache-dir "$(CURDIR)/.mypy_cache" \
 	  --explicit-package-bases $(PACKAGES:%=-p mmsign.%); status=$$?; rm -r $$links; exit $$status

@@ -1,1 +1,1 @@
-"""The pages of the console."""
+"""The console, the signing pad and the page of `record`: ES modules, served as they are."""

@@ -1,6 +1,6 @@
 """The HTTP API and console, as a plain FastAPI app."""
 
-from importlib.resources import files
+from functools import partial
 from typing import Any
 
 from fastapi import Depends, FastAPI, Request, Response
@@ -10,6 +10,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from mmsign.formats.errors import InputError, MmsignError
+from mmsign.serving.console.pages import Page, pages
 from mmsign.serving.http import audit_routes, model_routes, signer_routes, stream_route, tenant_routes, verdict_routes
 from mmsign.serving.http.authentication import AuthenticationMiddleware, Authenticator, Service
 from mmsign.serving.http.cors import origin_of, preflight_answer
@@ -20,12 +21,6 @@ from mmsign.serving.parameters import first_fault
 from mmsign.serving.schemas import Error
 from mmsign.serving.service.service import VerificationService
 from mmsign.serving.service.tokens import is_listed_origin
-
-CONSOLE = {"/": ("console.html", "text/html"), "/console.js": ("console.js", "text/javascript")}
-PAGE_HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'",
-    "X-Content-Type-Options": "nosniff",
-}
 
 
 def build_api(service: VerificationService) -> FastAPI:
@@ -43,8 +38,8 @@ def build_api(service: VerificationService) -> FastAPI:
     app.get("/healthz", tags=["service"])(health)
     app.get("/.well-known/jwks.json", tags=["service"])(receipt_keys)
     app.options("/v1/signers/{signer}/verify", include_in_schema=False)(_preflight)
-    for path in CONSOLE:
-        app.get(path, include_in_schema=False)(_console)
+    for path, page in pages():
+        app.add_route(path, partial(_page, page), ["GET"], include_in_schema=False)
     return app
 
 
@@ -67,9 +62,8 @@ def _preflight(request: Request, service: Service) -> Response:
     return preflight_answer(origin)
 
 
-def _console(request: Request) -> Response:
-    name, kind = CONSOLE[request.url.path]
-    return Response(files("mmsign.serving.console").joinpath(name).read_bytes(), media_type=kind, headers=PAGE_HEADERS)
+async def _page(page: Page, _request: Request) -> Response:
+    return Response(page.content, headers=page.headers)
 
 
 async def _answer_error(_request: Request, error: Exception) -> Response:

@@ -1,7 +1,8 @@
 """Arrays in, arrays out: the radar front end, pen features, matching and simulation."""
 
 from mmsign.operators.features import RECIPE, FeatureOperator, Features, Recipe, derive
-from mmsign.operators.radar.front_end import FrontEnd, RadarFeatures, extract
+from mmsign.operators.radar.front_end import FrontEnd, extract, extract_each
+from mmsign.operators.radar.outputs import RadarFeatures
 from mmsign.operators.radar.settings import FrontEndSettings
 from mmsign.operators.radar.stages import decoded_frames, stages
 
@@ -16,5 +17,6 @@ __all__ = [
     "decoded_frames",
     "derive",
     "extract",
+    "extract_each",
     "stages",
 ]

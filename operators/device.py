@@ -27,10 +27,10 @@ def why_no_gpu() -> str:
             return "no GPU was found"
     except RuntimeError as error:
         return f"CUDA did not start ({error})"
-    try:  # The compiler, cuFFT and cuBLAS each load at their first use.
-        spectrum = cupy.fft.fft(cupy.ones((2, 2), np.complex64))
-        cupy.abs(spectrum @ spectrum).get()
-    except Exception as error:  # Each of them fails with a kind of its own.
+    try:  # The compiler and cuBLAS each load at their first use.
+        matrix = cupy.ones((2, 2), np.complex64)
+        cupy.abs(matrix @ matrix).get()
+    except Exception as error:  # Each fails with a kind of its own.
         return _passed_over(f"CuPy cannot compute on the GPU ({error})")
     return ""
 

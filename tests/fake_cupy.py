@@ -1,79 +1,197 @@
-"""Just enough of CuPy to run the GPU stage on a CPU. Its real kernels are compiled as loops by g++."""
+"""Just enough of CuPy to run the GPU's code on a CPU, and to count what it asks of a GPU. g++ compiles its real kernels.
+
+As with CuPy, an array is not NumPy's and does not mix with one. The host sees its values only by a copy, and those of a
+copy that does not block only after a wait. An operation on arrays counts as one launch, though a library may take a few.
+"""
 
 import ctypes
+import re
 import subprocess
+import sys
 import tempfile
+import threading
+import weakref
+from collections import Counter
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 
-PRELUDE = """
-#include <algorithm>
-#include <cmath>
-using std::max; using std::min;
-#define __global__
-#define __device__
-struct float2 { float x, y; };
-inline float2 make_float2(float x, float y) { return {x, y}; }
-struct Index { long long x; } blockIdx, blockDim{1}, threadIdx{0};
-typedef void Kernel(long long, void*, void*, void*, void*, void*);
-extern "C" void launch(Kernel* kernel, long long threads, long long count, void** a) {
-    for (blockIdx.x = 0; blockIdx.x < threads; blockIdx.x++) kernel(count, a[0], a[1], a[2], a[3], a[4]);
-}
-"""
+counts = Counter()
+"""Of launches, copies and waits."""
+sources = []
+"""Of every module that was compiled."""
+_pinned = weakref.WeakValueDictionary()
+_current = threading.local()
+_launching = threading.Lock()
 
 
-class DeviceArray(np.ndarray):
-    def get(self):
-        return np.array(self)
+def install(modules):
+    modules["cupy"] = sys.modules[__name__]
 
-    @property
-    def data(self):
-        return SimpleNamespace(
-            copy_from_host_async=lambda source, size, _: ctypes.memmove(self.ctypes.data, source, size)
-        )
+
+def _held(value):
+    if isinstance(value, np.ndarray):
+        raise TypeError("a host array was given where a device array belongs")
+    return value.held if isinstance(value, ndarray) else value
+
+
+def _launched(work):
+    def launch(*arguments, **options):
+        counts["launches"] += 1
+        result = work(*map(_held, arguments), **options)
+        return ndarray(result if result.flags.c_contiguous else result.copy())
+
+    return launch
+
+
+def _viewed(work):
+    def view(array, *arguments):
+        result = work(array.held, *arguments)
+        counts["launches"] += result.size > 0 and not np.may_share_memory(result, array.held)
+        return ndarray(result)
+
+    return view
+
+
+class ndarray:
+    __array_ufunc__ = None
+
+    def __init__(self, held):
+        self.held = held
+        self.shape, self.dtype, self.ndim, self.flags = held.shape, held.dtype, held.ndim, held.flags
+        self.size, self.nbytes, self.itemsize = held.size, held.nbytes, held.itemsize
+        self.data = SimpleNamespace(ptr=held.ctypes.data)
+
+    def __len__(self):
+        return len(self.held)
+
+    def __bool__(self):
+        raise TypeError("the host looked at a device array")
+
+    def __array__(self, *_, **__):
+        raise TypeError("a device array was given to NumPy")
+
+    def get(self, out=None, blocking=True):
+        counts["copies"] += 1
+        if blocking:
+            cuda.get_current_stream().synchronize()
+            return self.held.copy()
+        assert _is_pinned(out.ctypes.data) and (out.shape, out.dtype) == (self.shape, self.dtype)
+        cuda.get_current_stream().arriving.append((out, self.held.copy()))
+        return out
+
+    __getitem__, reshape, ravel, view, swapaxes = (
+        _viewed(getattr(np.ndarray, name)) for name in ("__getitem__", "reshape", "ravel", "view", "swapaxes")
+    )
+    __sub__, __isub__, __mul__, __matmul__ = (
+        _launched(getattr(np.ndarray, f"__{name}__")) for name in ("sub", "isub", "mul", "matmul")
+    )
+    conj, astype, sum, mean = (_launched(getattr(np.ndarray, name)) for name in ("conj", "astype", "sum", "mean"))
+
+
+def asarray(values, blocking=False):
+    counts["copies"] += 1
+    if blocking:
+        cuda.get_current_stream().synchronize()
+    return ndarray(np.array(values))
+
+
+def _rubbish(shape, dtype):
+    held = np.empty(shape, dtype)
+    held.reshape(-1).view(np.uint8)[:] = 0xFF  # NaN, as a float.
+    return held
+
+
+def empty(shape, dtype):
+    return ndarray(_rubbish(shape, dtype))
+
+
+def concatenate(arrays):
+    return _launched(lambda *held: np.concatenate(held))(*arrays)
+
+
+zeros, ones, abs = map(_launched, (np.zeros, np.ones, np.abs))
+linalg = SimpleNamespace(inv=_launched(np.linalg.inv))
 
 
 class RawModule:
-    def __init__(self, code):
+    def __init__(self, code, options=()):
+        sources.append(code)
+        exports = "".join(f"\nEXPORT({name})" for name in re.findall(r"__global__ void (\w+)", code))
         with tempfile.TemporaryDirectory() as folder:
-            command = ["g++", "-O1", "-w", "-shared", "-fPIC", "-x", "c++", "-", "-o", f"{folder}/kernels.so"]
-            subprocess.run(command, input=PRELUDE + code, text=True, check=True)
+            # A translated variable that would cut a fraction off is an error.
+            command = ["g++", "-Og", *options, "-Werror=float-conversion" if "void run(" in code else "-w", "-shared"]
+            command += ["-fPIC", "-pthread", "-x", "c++", "-", "-o", f"{folder}/kernels.so"]
+            text = Path(__file__).with_suffix(".cpp").read_text() + code + exports
+            subprocess.run(command, input=text, text=True, check=True)
             self._library = ctypes.CDLL(f"{folder}/kernels.so")
+        self._together, self._any_grid = "__syncthreads" in code, code.count("FOR_EACH") > 1
 
     def get_function(self, name):
+        run = getattr(self._library, f"launch_{name}")
+        run.restype = ctypes.c_char_p
+
         def launch(grid, block, arguments):
-            pointers = (ctypes.c_void_p * 5)(*(array.ctypes.data for array in arguments[1:]))
-            counts = ctypes.c_longlong(grid[0] * block[0]), ctypes.c_longlong(int(arguments[0]))
-            self._library.launch(getattr(self._library, name), *counts, pointers)
+            counts["launches"] += 1
+            kinds, values = zip(*map(_argument, map(_held, arguments)))
+            pointers = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
+            blocks, threads = 2 if self._any_grid else grid[0], 3 if self._any_grid or self._together else block[0]
+            with _launching:
+                fault = run(blocks, threads, self._together, "".join(kinds).encode(), pointers)
+            assert not fault, fault
 
         return launch
 
 
-def asarray(values):
-    return np.ascontiguousarray(values).view(DeviceArray)
+def _argument(value):
+    if isinstance(value, np.ndarray):
+        return chr(ord("a") + value.itemsize), ctypes.c_void_p(value.ctypes.data)
+    return ("D", ctypes.c_double(value)) if isinstance(value, float) else ("I", ctypes.c_longlong(value))
 
 
-def empty(shape, dtype):
-    return asarray(np.full(shape, 77, dtype))
+class Stream:
+    def __init__(self):
+        self.ptr, self.arriving = id(self), []
+
+    def __enter__(self):
+        self._outer, _current.stream = cuda.get_current_stream(), self
+
+    def __exit__(self, *_):
+        _current.stream = self._outer
+
+    def synchronize(self):
+        counts["waits"] += 1
+        while self.arriving:
+            np.copyto(*self.arriving.pop())
 
 
-def zeros(shape, dtype):
-    return asarray(np.zeros(shape, dtype))
+def _alloc_pinned(size):
+    memory = _rubbish(size, np.uint8)
+    _pinned[memory.ctypes.data] = memory
+    return memory
 
 
-def _plan(length, _kind, batch):
-    def fft(signals, out, _direction):
-        out.reshape(batch, length)[:] = np.fft.fft(signals.reshape(batch, length))
-
-    return SimpleNamespace(fft=fft)
+def _is_pinned(address):
+    return any(start <= address < start + memory.size for start, memory in list(_pinned.items()))
 
 
-_stream = SimpleNamespace(record=lambda: None, wait_event=lambda _: None)
+def _copy(target, source, size, _kind, _stream):
+    counts["copies"] += 1
+    counts["bytes from pinned memory"] += size * _is_pinned(source)
+    ctypes.memmove(target, source, size)
+
+
+_default_stream = Stream()
 cuda = SimpleNamespace(
-    cufft=SimpleNamespace(Plan1d=_plan, CUFFT_C2C=0, CUFFT_FORWARD=-1),
-    runtime=SimpleNamespace(pointerGetAttributes=lambda _: SimpleNamespace(type=0), memoryTypeHost=1),
-    alloc_pinned_memory=bytearray,
-    Stream=lambda **_: _stream,
-    get_current_stream=lambda: _stream,
+    runtime=SimpleNamespace(
+        getDeviceCount=lambda: 1,
+        pointerGetAttributes=lambda address: SimpleNamespace(type=int(_is_pinned(address))),
+        memoryTypeHost=1,
+        memcpyAsync=_copy,
+        memcpyDefault=4,
+    ),
+    alloc_pinned_memory=_alloc_pinned,
+    Stream=Stream,
+    get_current_stream=lambda: getattr(_current, "stream", _default_stream),
 )

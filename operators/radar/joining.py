@@ -1,11 +1,13 @@
 """How frames of one or a few chirps at a high rate are joined into frames long enough to show a hand."""
 
 from dataclasses import dataclass, replace
+from types import ModuleType
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mmsign.formats.radar.profile import MAX_FRAME_BYTES, RadarProfile
+from mmsign.operators.portable import Array, table
 from mmsign.operators.radar.track import AVERAGED_S
 
 SLOWEST_RATE_HZ = 80
@@ -15,6 +17,8 @@ FEW_LOOPS, BRIEF_S = 16, 2e-3
 JOINED_S, EVEN_LOOPS = 0.1, 64
 """A joined frame is as long as the shipped profiles' frames, and its loops lie as close as the track averages them."""
 FEWEST_FRAMES = 4
+FEWEST_BINS = 16
+"""So many near range bins are computed, since some must hold only noise."""
 MOST_LOOPS = 4096
 """A profile's limit."""
 
@@ -32,6 +36,13 @@ class Joining:
     """[packed loop, moment]: a moment is the mean of loops that lie close together."""
     times_s: NDArray[np.float64]
     """[moment], from the joined frame's start."""
+
+    def averaging_on(self, xp: ModuleType) -> Array:
+        return table(xp, _averaging, self)
+
+
+def _averaging(joining: Joining) -> NDArray[np.complex64]:
+    return joining.averaging
 
 
 def joining_for(profile: RadarProfile) -> Joining | None:

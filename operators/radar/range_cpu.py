@@ -4,6 +4,8 @@ Sixteen chirps go through each step side by side, one in each lane; those sixtee
 radix-8 pass, then only the near bins. Work arrays of `VECTOR` hold one value for each chirp of a tile.
 """
 
+import threading
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from numpy.typing import NDArray
 
 from mmsign.formats.radar.capture import Frames
 from mmsign.operators.radar.range_plan import (
+    EDGE_WORDS,
     LOST,
     MOVING_OVER_STATIC,
     NO_PEAK,
@@ -42,15 +45,13 @@ Vectors = NDArray[np.void]
 Vector = Any
 """Sixteen floats as one value, which exists only inside kernels."""
 RADIX = 8
-EDGE_WORDS = 8
-"""So many zeros just beside a zero run show that the fill goes on there."""
+BLOCK_BYTES = 4 << 20
 
 
 class CpuRangeStage:
     def __init__(self, plan: RangePlan) -> None:
         self.plan = plan
         profile, steps = plan.profile, plan.fft_size // RADIX
-        self.block_frames = max((4 << 20) // profile.frame_bytes, 1)
         angle = -2 * np.pi * np.outer(np.arange(plan.bins), np.arange(steps)) / plan.fft_size
         self._twiddles = np.stack([np.cos(angle), np.sin(angle)], axis=-1).astype(np.float32)
         self._tiles = -(-profile.loops // LANES)
@@ -75,7 +76,7 @@ class CpuRangeStage:
         work = (self._twiddles, self._word_pairs, self._residues, self._subs, peaks)
         for index, words in enumerate(frames):
             _sub_spectra(words, plan.offsets, plan.weights, profile.bits, *work)
-            block.clipped[index] = peaks[: profile.loops] >= plan.clipped_squared
+            block.clipped[index] = peaks[: profile.loops] >= plan.clipped_from**2
             _vote(
                 self._subs,
                 _intact_loops(words),
@@ -91,6 +92,21 @@ class CpuRangeStage:
         """[sub-signal, channel, bin, loop] of the last frame. They add up to the full band's spectrum."""
         spectra = (self._subs["real"] + np.complex64(1j) * self._subs["imag"]).transpose(3, 0, 1, 2, 4)
         return spectra.reshape(*spectra.shape[:3], -1)[..., : self.plan.profile.loops]
+
+
+def block_frames(plan: RangePlan) -> int:
+    """So many of the radar's frames are best given at once."""
+    return max(BLOCK_BYTES // plan.profile.frame_bytes, 1) * plan.joined_frames
+
+
+def cpu_range_stage(plan: RangePlan) -> CpuRangeStage:
+    """A stage owns work buffers, so each thread has its own."""
+    return _stage_of(plan, threading.get_ident())
+
+
+@lru_cache(maxsize=64)
+def _stage_of(plan: RangePlan, _thread: int) -> CpuRangeStage:
+    return CpuRangeStage(plan)
 
 
 @kernel

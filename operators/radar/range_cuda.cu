@@ -1,12 +1,14 @@
-// The kernels around cuFFT. Each thread works alone, so the tests can also run them as plain loops on a CPU.
+// The range stage's kernels. Each thread works alone.
 // The constants in capitals are defined by range_cuda.py for one chirp shape.
 
 #define THREAD(count) const long long id = blockIdx.x * (long long)blockDim.x + threadIdx.x; if (id >= (count)) return
-#define SUB_LENGTH (FFT_SIZE / SUBS)
 
 __device__ inline float norm2(float2 z) { return z.x * z.x + z.y * z.y; }
 __device__ inline float2 plus(float2 a, float2 b) { return make_float2(a.x + b.x, a.y + b.y); }
 __device__ inline float2 minus(float2 a, float2 b) { return make_float2(a.x - b.x, a.y - b.y); }
+__device__ inline float2 plus_product(float2 sum, float2 a, float2 b) {
+    return make_float2(sum.x + a.x * b.x - a.y * b.y, sum.y + a.x * b.y + a.y * b.x);
+}
 __device__ inline float field(short word) { return (short)((unsigned short)word << (16 - BITS)) >> (16 - BITS); }
 
 __device__ inline bool zeros(const short* words, int count) {
@@ -21,41 +23,37 @@ extern "C" __global__ void mark_lost(long long count, const short* words, short*
     const short* frame = words + id / runs * size;
     int first = id % runs * ZERO_FILL_WORDS, last = first + ZERO_FILL_WORDS - 1;
     if (!zeros(frame + first, ZERO_FILL_WORDS)) return;
-    if (first >= 8 && zeros(frame + first - 8, 8)) first = max(first - ZERO_FILL_WORDS, 0);
-    if (last + 9 <= size && zeros(frame + last + 1, 8)) last = min(last + ZERO_FILL_WORDS, size - 1);
+    if (first >= EDGE_WORDS && zeros(frame + first - EDGE_WORDS, EDGE_WORDS)) first = max(first - ZERO_FILL_WORDS, 0);
+    if (last + EDGE_WORDS < size && zeros(frame + last + 1, EDGE_WORDS))
+        last = min(last + ZERO_FILL_WORDS, size - 1);
     for (int loop = first / LOOP_WORDS; loop <= last / LOOP_WORDS; loop++) votes[id / runs * LOOPS + loop] = LOST;
 }
 
-// One thread for each SUBS neighbouring samples: decodes and windows them, and deals one to each sub-signal.
-extern "C" __global__ void deal(long long count, const short* words, const int* offsets, const float* weights,
-                                float2* signals, bool* clipped) {
+// One thread for each sub-signal of each chirp: decodes and windows it, and sums its near bins in registers. So few
+// bins are wanted that this takes less than writing the samples out for an FFT. The spectra add up to the full band's.
+extern "C" __global__ void transform(long long count, const short* __restrict__ words, const int* __restrict__ offsets,
+                                     const float* __restrict__ weights, const float2* __restrict__ twiddles,
+                                     float2* subs, bool* clipped) {
     THREAD(count);
-    const long long row = id / SUB_LENGTH, loop = row / CHANNELS;
-    const int point = id % SUB_LENGTH, channel = row % CHANNELS;
+    const long long row = id / SUBS, loop = row / CHANNELS;
+    const int sub = id % SUBS, channel = row % CHANNELS;
     const short* source = words + loop * LOOP_WORDS;
-    for (int sub = 0; sub < SUBS; sub++) {
-        const int n = point * SUBS + sub;
+    float2 sums[BINS] = {};
+    float peak = 0;
+    for (int first = 0; first < FFT_SIZE; first += SUBS) {
+        const int n = first + sub;
         const float i = field(source[offsets[channel * FFT_SIZE + n]]);
         const float q = field(source[offsets[(CHANNELS + channel) * FFT_SIZE + n]]);
-        if (fmaxf(i * i, q * q) >= CLIPPED_SQUARED) clipped[loop] = true;
-        signals[(row * SUBS + sub) * SUB_LENGTH + point] = make_float2(i * weights[n], q * weights[FFT_SIZE + n]);
+        const float2 sample = make_float2(i * weights[n], q * weights[FFT_SIZE + n]);
+        peak = fmaxf(peak, fmaxf(fabsf(i), fabsf(q)));
+        // All threads read the same twiddle, which is that of the first sub-signal.
+        #pragma unroll
+        for (int k = 0; k < BINS; k++) sums[k] = plus_product(sums[k], sample, twiddles[first * BINS + k]);
     }
-}
-
-// One thread for each near bin of each chirp: phases the sub-signals' spectra so that they add up to the full band's.
-extern "C" __global__ void prune(long long count, const float2* spectra, const float2* twiddles, float2* subs,
-                                 float2* near) {
-    THREAD(count);
-    const long long row = id / BINS, frame = row / (CHANNELS * LOOPS);
-    const int k = id % BINS, channel = row % CHANNELS, loop = row / CHANNELS % LOOPS;
-    float2 full = make_float2(0, 0);
-    for (int sub = 0; sub < SUBS; sub++) {
-        const float2 z = spectra[(row * SUBS + sub) * SUB_LENGTH + k % SUB_LENGTH], w = twiddles[k * SUBS + sub];
-        const float2 phased = make_float2(z.x * w.x - z.y * w.y, z.x * w.y + z.y * w.x);
-        subs[id * SUBS + sub] = phased;
-        full = plus(full, phased);
-    }
-    near[((frame * CHANNELS + channel) * BINS + k) * LOOPS + loop] = full;
+    if (peak >= CLIPPED_FROM) clipped[loop] = true;
+    #pragma unroll
+    for (int k = 0; k < BINS; k++)
+        subs[(row * BINS + k) * SUBS + sub] = plus_product(make_float2(0, 0), sums[k], twiddles[sub * BINS + k]);
 }
 
 // One thread for each sub-signal's bin in a frame: its static echo (Algorithm 1).
@@ -75,18 +73,21 @@ extern "C" __global__ void find_static(long long count, const float2* __restrict
 }
 
 // One thread for each bin of each loop. It writes the sub-signals' powers, each held to what the full band shows,
-// then the full band's, then the product with the next loop, then the static power.
+// then the full band's, then the product with the next loop, then the static power; and the full band's spectrum.
 extern "C" __global__ void measure(long long count, const float2* subs, const float2* statics, const short* votes,
-                                   float* measures) {
+                                   float* measures, float2* near) {
     THREAD(count);
     const long long loop = id / BINS, frame = loop / LOOPS;
     const int k = id % BINS;
     const bool intact = votes[loop] != LOST, paired = intact && loop % LOOPS + 1 < LOOPS && votes[loop + 1] != LOST;
     float sums[SUBS + 4] = {};
-    for (int channel = 0; intact && channel < CHANNELS; channel++) {
+    for (int channel = 0; channel < CHANNELS; channel++) {
         const float2* here = subs + ((loop * CHANNELS + channel) * BINS + k) * SUBS;
         const float2* still = statics + ((frame * CHANNELS + channel) * BINS + k) * SUBS;
-        float2 now = make_float2(0, 0), next = now, echo = now;
+        float2 full = make_float2(0, 0), now = full, next = full, echo = full;
+        for (int sub = 0; sub < SUBS; sub++) full = plus(full, here[sub]);
+        near[((frame * CHANNELS + channel) * BINS + k) * LOOPS + loop % LOOPS] = full;
+        if (!intact) continue;
         for (int sub = 0; sub < SUBS; sub++) {
             const float2 change = minus(here[sub], still[sub]);
             sums[sub] += norm2(change);

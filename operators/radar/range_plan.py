@@ -1,16 +1,17 @@
 """What the range stage computes for one chirp shape, shared by its CPU and GPU forms."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mmsign.formats.radar.profile import RadarProfile
 from mmsign.formats.signature import MAX_RANGE_BINS
-from mmsign.operators.radar.joining import Joining
+from mmsign.operators.portable import Array
+from mmsign.operators.radar.joining import FEWEST_BINS, Joining, joining_for
 from mmsign.operators.radar.settings import FrontEndSettings
 
 GATE_HALF_M, MOST_GATE_HALF_BINS = 0.09, 3
@@ -21,6 +22,8 @@ MOVING_OVER_STATIC = 1e-4
 """Anything weaker beside a static echo is that echo's own phase drift."""
 ZERO_FILL_WORDS = 64
 """An aligned run of this many zero words is a lost packet: thermal noise never leaves one."""
+EDGE_WORDS = 8
+"""So many zeros just beside a zero run show that the fill goes on there."""
 LOST, NO_PEAK = -2, -1
 
 
@@ -44,21 +47,32 @@ class RangePlan:
     """If there is one, `profile` is its packed frame."""
 
     @property
-    def clipped_squared(self) -> float:
-        return ((1 << self.profile.bits - 1) - 1.5) ** 2
+    def joined_frames(self) -> int:
+        """So many of the radar's frames make one gated frame."""
+        return self.joining.frames if self.joining else 1
+
+    @property
+    def kept_profile(self) -> RadarProfile:
+        """That of the gated samples."""
+        return self.joining.even if self.joining else self.profile
+
+    @property
+    def clipped_from(self) -> float:
+        """A sample of this size is at full scale."""
+        return (1 << self.profile.bits - 1) - 1.5
 
 
 class RangeBlock(NamedTuple):
-    """The range stage's result for some frames. `near` stays on the device that made it."""
+    """The range stage's result for some frames. It stays on the device that made it."""
 
-    near: Any
+    near: Array
     """complex64 [frame, channel, bin, loop]: the full-band spectrum, static echoes included."""
-    votes: NDArray[np.int16]
-    """[frame, loop]: the first peak by the sub-signals' majority, or NO_PEAK, or LOST."""
-    turns: NDArray[np.float32]
-    """[frame, bin]: the movers' mean phase step from loop to loop, in radians."""
-    clipped: NDArray[np.bool_]
-    """[frame, loop]."""
+    votes: Array
+    """int16 [frame, loop]: the first peak by the sub-signals' majority, or NO_PEAK, or LOST."""
+    turns: Array
+    """float32 [frame, bin]: the movers' mean phase step from loop to loop, in radians."""
+    clipped: Array
+    """bool [frame, loop]."""
 
 
 @lru_cache(maxsize=32)
@@ -90,6 +104,15 @@ def range_plan(profile: RadarProfile, settings: FrontEndSettings = FrontEndSetti
         weights=weights,
         least_coherence=least_coherence(profile),
     )
+
+
+@lru_cache(maxsize=32)
+def plan_for(profile: RadarProfile, settings: FrontEndSettings) -> RangePlan:
+    """For a radar's frames as they are, or joined if they are short."""
+    if not (joining := joining_for(profile)):
+        return range_plan(profile, settings)
+    plan = range_plan(joining.packed, settings)
+    return replace(plan, bins=max(plan.bins, FEWEST_BINS), joining=joining)
 
 
 def least_coherence(profile: RadarProfile) -> float:

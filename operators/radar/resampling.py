@@ -5,99 +5,124 @@ to the next would go the wrong way round. So the samples are drawn along the tur
 """
 
 import numpy as np
+from numba import prange
 from numpy.typing import NDArray
 
-from mmsign.formats.radar.profile import RadarProfile
+from mmsign.operators.portable import Array, first_from, portable, power_of, table
+from mmsign.operators.radar.batch import Batch
+from mmsign.operators.radar.echoes import echoes_and_static, mode_mixing
 from mmsign.operators.radar.joining import Joining
-from mmsign.operators.radar.track import AVERAGED_S, mode_mixing, static_echo
-from mmsign.operators.simd import kernel
+from mmsign.operators.radar.track import AVERAGED_S
+from mmsign.operators.radar.unwrapping import unwrap_gaps
 
-Echoes = NDArray[np.complex64]
-WHOLE_TURNS = np.arange(-2, 3)
-"""That a gap may hide. Two are 0.4 m/s at 77 GHz and 100 frames a second."""
-USUAL_SPEED_M_PER_S, USUAL_ACCELERATION_M_PER_S2 = 0.15, 4.0
-"""Of a writing hand. A motion costs the square of its own, in these units."""
-LEAST_DOUBT_M_PER_S = 0.04
-"""By which the speed within a frame may differ from that across the gap beside it, however clear the echo."""
 LEAST_STEADINESS = 0.5
 """The mean cosine of the change from one turn to the next. It is about 0.9 for writing, and zero for noise."""
 
 
-def on_even_clock(samples: Echoes, joining: Joining) -> tuple[Echoes, bool]:
+def on_even_clock(samples: Array, widths: Array, batch: Batch, joining: Joining, hand_bins: Array) -> Array:
     """[frame, channel, bin, loop], from the loops of `joining.packed` to those of `joining.even`.
 
-    And whether the motion could be followed. If not, as with noise or a fan, what was drawn only looks like motion.
+    Where the motion cannot be followed, as with noise or a fan, what is drawn only looks like motion. Such a capture's
+    hand bin becomes NaN.
     """
-    frames, channels, bins, _ = samples.shape
-    chirps = samples.reshape(frames, channels * bins, -1).transpose(1, 0, 2)
-    moments = chirps @ joining.averaging
-    static = static_echo(moments)[:, None]
-    moments = moments.reshape(len(moments), -1) - static
-    times = (np.arange(frames)[:, None] * joining.packed.frame_period_s + joining.times_s).ravel()
-    mixing = mode_mixing(np.diff(moments))
-    modes, spans_s = mixing @ moments, np.diff(times)
-    carried = (modes[:, 1:] * modes[:, :-1].conj()).sum(axis=0, dtype=complex)
-    turns, moments_a_frame = np.angle(carried), len(joining.times_s) // joining.frames or 1
-    changes = carried[moments_a_frame:] * carried[:-moments_a_frame].conj()  # Between spans of one length.
-    is_followed = bool(changes.real.sum() > LEAST_STEADINESS * np.abs(changes).sum())
-    if (source := joining.source).frame_period_s > AVERAGED_S:
-        lag = min(source.loops // 2, int(AVERAGED_S / source.loop_s))
+    xp, source, (frames, channels, bins, loops) = batch.xp, joining.source, samples.shape
+    by_frame = (samples.reshape(-1, loops) @ joining.averaging_on(xp)).reshape(frames, channels, bins, -1)
+    moments, static = echoes_and_static(by_frame, widths, batch, 1)
+    moments = moments.reshape(*static.shape, -1) - static[:, :, None]
+    lengths = (batch.edges[1:] - batch.edges[:-1]) * len(joining.times_s)
+    times = table(xp, _times, joining, batch.table_frames)
+    changes = xp.empty(moments.shape, np.complex64)
+    _subtract_neighbours(moments, lengths, changes)
+    mixing = mode_mixing(changes, widths * channels)
+    carried, turns = _carried(mixing @ moments, 1, 1, batch), xp.empty(moments[:, 0].shape, np.float64)
+    moments_a_frame = len(joining.times_s) // joining.frames or 1
+    _judge_turns(carried, lengths, moments_a_frame, turns, hand_bins)
+    if source.frame_period_s > AVERAGED_S:
         # Loops that lie close together hide no turn between them, and tell the speed beside the frame's gap.
-        each = moments_a_frame if lag else 1
-        gaps, within = slice(each - 1, None, each), None
-        if lag:
-            by_frame = (mixing @ (chirps.reshape(len(chirps), -1) - static)).reshape(len(mixing), -1, source.loops)
-            within = _speeds_within(by_frame, lag, source)
-        turns[gaps] = _unwrapped(turns[gaps], spans_s[gaps], each * spans_s.mean(), within, source)
-    drawn = static + _along_turns(moments, times, turns, np.arange(frames * joining.even.loops) * joining.even.loop_s)
-    return np.ascontiguousarray(drawn.reshape(channels, bins, frames, -1).transpose(2, 0, 1, 3)), is_followed
+        within = None
+        if lag := min(source.loops // 2, int(AVERAGED_S / source.loop_s)):
+            chirps = echoes_and_static(samples, widths, batch, 1)[0].reshape(*static.shape, -1) - static[:, :, None]
+            within = _carried(mixing @ chirps, lag, source.loops, batch)
+        unwrap_gaps(turns, lengths, times, moments_a_frame if lag else 1, within, lag * source.loop_s, source)
+    drawn = xp.empty((frames, channels, bins, joining.even.loops), np.complex64)
+    _draw(moments, static, turns, times, lengths, widths, batch.edges, batch.owners, joining.even.loop_s, drawn)
+    return drawn
 
 
-def _along_turns(moments: Echoes, times: NDArray, turns: NDArray, wanted: NDArray) -> Echoes:
-    """[echo, wanted time]: a line between each two moments, drawn as seen while turning with the echo."""
-    before = np.clip(np.searchsorted(times, wanted) - 1, 0, len(times) - 2)
-    share, turn = np.clip((wanted - times[before]) / np.diff(times)[before], 0, 1), turns[before]
-    earlier, later = (1 - share) * np.exp(1j * turn * share), share * np.exp(1j * turn * (share - 1))
-    return moments[:, before] * earlier.astype(np.complex64) + moments[:, before + 1] * later.astype(np.complex64)
+def _times(joining: Joining, frames: int) -> NDArray[np.float64]:
+    """Of each moment, through all frames."""
+    return (np.arange(frames)[:, None] * joining.packed.frame_period_s + joining.times_s).ravel()
 
 
-def _speeds(turns: NDArray, span_s: NDArray | float, profile: RadarProfile) -> NDArray[np.float64]:
-    return turns * profile.wavelength_m / (4 * np.pi * span_s)
+@portable
+def _subtract_neighbours(moments: Array, lengths: Array, changes: Array) -> None:
+    captures, echoes, longest = moments.shape
+    for capture in prange(captures):
+        for echo in prange(echoes):
+            for at in prange(longest):
+                following = at + 1 if at + 1 < lengths[capture] else at
+                changes[capture, echo, at] = moments[capture, echo, following] - moments[capture, echo, at]
 
 
-def _speeds_within(modes: Echoes, lag: int, profile: RadarProfile) -> NDArray[np.float64]:
-    """Of each two neighbouring frames, from [mode, frame, loop]. They are noisy, but not ambiguous."""
-    carried = (modes[..., lag:] * modes[..., :-lag].conj()).sum(axis=(0, 2))
-    return _speeds(np.angle(carried[1:] + carried[:-1]), lag * profile.loop_s, profile)
+def _carried(modes: Array, lag: int, stride: int, batch: Batch) -> Array:
+    """[capture, piece], from [capture, mode, time]: how each piece's values carry over to those `lag` later."""
+    carried = batch.xp.zeros((len(modes), modes.shape[2] // stride), np.complex128)
+    _sum_lagged(modes, lag, stride, carried)
+    return carried
 
 
-def _unwrapped(
-    turns: NDArray, gaps_s: NDArray, apart_s: float, within: NDArray | None, profile: RadarProfile
-) -> NDArray[np.float64]:
-    """The turns across gaps that lie `apart_s` apart, with the whole circles that make the likeliest motion."""
-    choices = turns[:, None] + 2 * np.pi * WHOLE_TURNS
-    speeds = _speeds(choices, gaps_s[:, None], profile)
-    costs = (speeds / USUAL_SPEED_M_PER_S) ** 2
-    if within is not None:
-        doubt = LEAST_DOUBT_M_PER_S + np.median(np.abs(np.diff(within, 2)))
-        costs += ((speeds - within[:, None]) / doubt) ** 2
-    return choices[np.arange(len(choices)), _smoothest(speeds / (USUAL_ACCELERATION_M_PER_S2 * apart_s), costs)]
+@portable
+def _sum_lagged(modes: Array, lag: int, stride: int, carried: Array) -> None:
+    """A piece of several values is paired within itself, and one of a single value with the next."""
+    captures, count, longest = modes.shape
+    for capture in prange(captures):
+        for piece in prange(carried.shape[1]):
+            for at in range(piece * stride, min(piece * stride + max(stride - lag, 1), longest - lag)):
+                for mode in range(count):
+                    carried[capture, piece] += modes[capture, mode, at + lag] * modes[capture, mode, at].conjugate()
 
 
-@kernel
-def _smoothest(values: NDArray[np.float64], costs: NDArray[np.float64]) -> NDArray[np.intp]:
-    """Viterbi over [step, choice]: the choices with the least sum of costs and of squared changes in value."""
-    steps, choices = values.shape
-    totals, came_from = costs.copy(), np.zeros((steps, choices), np.intp)
-    for step in range(1, steps):
-        for choice in range(choices):
-            least = np.inf
-            for earlier in range(choices):
-                total = totals[step - 1, earlier] + (values[step, choice] - values[step - 1, earlier]) ** 2
-                if total < least:
-                    least, came_from[step, choice] = total, earlier
-            totals[step, choice] += least
-    chosen = np.full(steps, totals[-1].argmin())
-    for step in range(steps - 1, 0, -1):
-        chosen[step - 1] = came_from[step, chosen[step]]
-    return chosen
+@portable
+def _judge_turns(carried: Array, lengths: Array, moments_a_frame: int, turns: Array, hand_bins: Array) -> None:
+    for capture in prange(len(lengths)):
+        steady, whole = 0.0, 0.0
+        for at in range(lengths[capture] - 1):
+            turns[capture, at] = np.arctan2(carried[capture, at].imag, carried[capture, at].real)
+            if at >= moments_a_frame:  # Between spans of one length.
+                change = carried[capture, at] * carried[capture, at - moments_a_frame].conjugate()
+                steady, whole = steady + change.real, whole + np.sqrt(power_of(change))
+        if steady <= LEAST_STEADINESS * whole:
+            hand_bins[capture] = np.nan
+
+
+@portable
+def _draw(
+    moments: Array,
+    static: Array,
+    turns: Array,
+    times: Array,
+    lengths: Array,
+    widths: Array,
+    edges: Array,
+    owners: Array,
+    loop_s: float,
+    drawn: Array,
+) -> None:
+    """A line between each two moments, as seen while turning with the echo."""
+    frames, channels, bins, loops = drawn.shape
+    for frame in prange(frames):
+        capture = owners[frame]
+        for loop in prange(loops):
+            wanted = ((frame - edges[capture]) * loops + loop) * loop_s
+            before = min(max(first_from(times, 0, lengths[capture], wanted) - 1, 0), lengths[capture] - 2)
+            share = min(max((wanted - times[before]) / (times[before + 1] - times[before]), 0.0), 1.0)
+            ahead, behind = turns[capture, before] * share, turns[capture, before] * (share - 1)
+            earlier = complex(np.cos(ahead), np.sin(ahead)) * (1 - share)
+            later = complex(np.cos(behind), np.sin(behind)) * share
+            for channel in range(channels):
+                for k in range(bins):
+                    echo, value = channel * widths[capture] + k, 0j
+                    if k < widths[capture]:
+                        value = moments[capture, echo, before] * earlier + moments[capture, echo, before + 1] * later
+                        value += static[capture, echo]
+                    drawn[frame, channel, k, loop] = value

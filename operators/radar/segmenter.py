@@ -10,7 +10,8 @@ from mmsign.formats.radar.capture import Frames
 from mmsign.formats.radar.profile import RadarProfile
 from mmsign.formats.signature import GatedSamples
 from mmsign.operators.radar.front_end import FrontEnd
-from mmsign.operators.radar.gate import GatedBlock, assemble
+from mmsign.operators.radar.assembly import assemble
+from mmsign.operators.radar.gate import GatedBlock
 
 QUIET_S = 3.0
 """A signature has ended after this long without a moving hand. People pause between words for up to about this."""

@@ -1,17 +1,23 @@
-"""The hand's motion at 100 Hz, from the phase between chirps, and where the signature starts and ends.
+"""The hand's motion at 100 Hz, from the phase between chirps.
 
 The map's ten columns a second cannot follow a hand that oscillates at 5 Hz. Phase can, but a hand is many
 scatterers whose echoes interfere. So they are first told apart as far as range and bearing allow.
 """
 
-from typing import Any
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
+from numba import prange
 from numpy.typing import NDArray
 
+from mmsign.formats.radar.profile import RadarProfile
 from mmsign.formats.signature import GatedSamples
-from mmsign.operators.device import array_module, to_host
-from mmsign.operators.series import TRACK_RATE_HZ, cubic, smooth
+from mmsign.operators.portable import Array, portable, power_of
+from mmsign.operators.radar.batch import Batch, track_rows
+from mmsign.operators.radar.cells import Clock, cell_bounds, smoothed
+from mmsign.operators.radar.echoes import echoes_and_static, mode_mixing
+from mmsign.operators.series import cubic
 
 RADAR_TRACK = {"velocity_m_per_s": 0, "bearing_rad": 1}
 """Velocity is positive away from the radar. The bearing is relative to its mean, and coarse."""
@@ -21,144 +27,171 @@ CHANGE_S = 8e-3
 """Modes are measured on the change over this time, which static echoes have no part in."""
 FEWEST_STEPS_A_FRAME = 8
 """Averaging leaves at least so many, where the frame has them."""
-MODES = 12
-"""About as many as a hand has scatterers."""
-LEAST_MODE_POWER, NOISE_MARGIN = 2e-3, 8
-"""A mode is damped if it has less than this share of the strongest's power, or this multiple of the noise's."""
 WEAK_CELL_DAMPING = 0.02
 """A cell whose echo has this share of the mean power gets half its velocity, so that noise reads as rest."""
 RIDGE = 1e-3
 """Of the mean power, added to each mode's in the fit of how they follow the hand."""
 VELOCITY_SMOOTHING_ROWS, BEARING_SMOOTHING_ROWS = 0.7, 6.0
-BEARING_STRIDE, MOTION_STRIDE = 4, 8
-"""Every so many steps are enough for the bearing, and for telling how much a frame moves."""
+BEARING_STRIDE = 4
+"""Every so many steps are enough for the bearing."""
+FEWEST_STEPS, FEWEST_ROWS = 3, 3
+"""Of a frame and of the whole track. With fewer it is all zero."""
 
-SPEED_SMOOTHING_ROWS, STROKE_SMOOTHING_ROWS = 1.5, 3.0
-PEAK_ROWS = 10
-"""The fastest tenth of a second says how fast this hand writes, whatever share of the recording is rest."""
-RESTING_PARTS = 20
-"""The slowest twentieth of the recording shows the noise at rest."""
-SLOWEST_WRITING_M_PER_S = 0.004
-MOVING_OVER_REST = 4
-MOVING_OF_PEAK = (0.05, 0.2)
-"""The least and the most of the peak speed that still counts as rest."""
-STROKE_OVER_MOVING, STROKE_OF_PEAK = 1.1, 0.07
-"""What a stroke keeps of its speed when smoothed over its own length, over which noise averages out."""
+
+class Phases(NamedTuple):
+    """What a batch's tracks are read from, on its device."""
+
+    tangents: Array
+    """[capture, cell]: of half the Doppler phase per step."""
+    across: Array
+    """[capture, real or imaginary, cell]: each receiver's echo against its neighbour's."""
 
 
 def motion_track(gated: GatedSamples) -> NDArray[np.float32]:
     """[time, RADAR_TRACK] over the whole recording."""
-    profile = gated.profile
-    frames, channels, bins, loops = gated.samples.shape
-    track = np.zeros((max(round(frames * profile.frame_period_s * TRACK_RATE_HZ), 1), 2), np.float32)
-    averaged = max(min(int(AVERAGED_S / profile.loop_s), loops // FEWEST_STEPS_A_FRAME), 1)
-    steps = loops // averaged
-    if gated.hand_range_m is None or steps < 3 or len(track) < 3:
+    phases, (frames, _, bins, _) = None, gated.samples.shape
+    if gated.hand_range_m is not None:
+        samples = np.require(gated.samples, np.complex64, "CW")
+        phases = measure_phases(samples, np.array([bins]), Batch.of([frames], gated.profile), gated.profile)
+    return track_from(phases, 0, gated)
+
+
+def track_from(phases: Phases | None, capture: int, gated: GatedSamples) -> NDArray[np.float32]:
+    """One capture's track in its units, from phases on the host."""
+    profile, frames = gated.profile, len(gated.samples)
+    track = np.zeros((rows := track_rows(frames, profile), 2), np.float32)
+    if phases is None or gated.hand_range_m is None or rows < FEWEST_ROWS:
         return track
-    step_s = averaged * profile.loop_s
-    by_channel = gated.samples.reshape(frames, channels * bins, loops).transpose(1, 0, 2)
-    echoes = by_channel[..., : steps * averaged : averaged].copy(order="C")
-    for offset in range(1, averaged):
-        echoes += by_channel[..., offset : steps * averaged : averaged]
-    echoes -= static_echo(echoes)[:, None, None]
-    times = (np.arange(frames)[:, None] * profile.frame_period_s + (np.arange(1, steps)) * step_s).ravel()
-    cells = _Cells(times - profile.loop_s / 2, len(track))
-    turn = _turn_per_step(_modes(echoes, lag=max(min(round(CHANGE_S / step_s), steps // 2), 1)), cells)
-    track[:, 0] = cells.bridged(turn) * profile.wavelength_m / (4 * np.pi * step_s)
+    clock, turns = _clock(profile), 2 * np.arctan(phases.tangents[capture, :rows])
+    if 2 <= len(heard := _heard_cells(clock, frames, rows)) < rows:  # Between frames the radar is silent.
+        turns = cubic(heard, turns[heard, None], np.arange(rows), reach=np.inf)[:, 0]
+    track[:, 0] = turns * profile.wavelength_m / (4 * np.pi * clock.step_s)
     if profile.receivers > 1:
-        antennas = echoes[..., 1::BEARING_STRIDE].reshape(profile.chirps_per_loop, profile.receivers, bins, -1)
-        across = to_host((antennas[:, 1:] * antennas[:, :-1].conj()).sum(axis=(0, 1, 2)))
-        coarse = _Cells(times.reshape(frames, -1)[:, ::BEARING_STRIDE].ravel(), len(track), BEARING_SMOOTHING_ROWS)
-        across = coarse.sum(across.real) + 1j * coarse.sum(across.imag)
+        across = phases.across[capture, 0, :rows] + 1j * phases.across[capture, 1, :rows]
         track[:, 1] = np.angle(across * across.sum().conj()) / np.pi
     return track
 
 
-def signature_span(velocity: NDArray[np.float32]) -> slice:
-    """From the first motion to the last, however long the pauses between."""
-    speed = smooth(np.abs(velocity), SPEED_SMOOTHING_ROWS)
-    ordered = np.sort(speed)
-    peak_speed, resting_speed = ordered[-min(PEAK_ROWS, len(speed))], ordered[len(speed) // RESTING_PARTS]
-    least, most = (share * peak_speed for share in MOVING_OF_PEAK)
-    level = max(SLOWEST_WRITING_M_PER_S, least, min(MOVING_OVER_REST * resting_speed, most))
-    stroke_level = max(STROKE_OVER_MOVING * level, STROKE_OF_PEAK * peak_speed)
-    clear = np.flatnonzero((speed > level) & (np.abs(smooth(velocity, STROKE_SMOOTHING_ROWS)) > stroke_level))
-    if not len(clear):
-        return slice(0, 0)
-    still = np.r_[-1, np.flatnonzero(speed <= level), len(speed)]
-    return slice(int(still[still < clear[0]][-1]) + 1, int(still[still > clear[-1]][0]))
+@lru_cache(maxsize=64)
+def _heard_cells(clock: Clock, frames: int, rows: int) -> NDArray[np.intp]:
+    return np.flatnonzero(np.bincount(np.minimum(clock.cells(frames)[:, 1:], rows - 1).ravel()))
 
 
-class _Cells:
-    """Sums values that are stamped with chirp times into the track's 10 ms cells."""
-
-    def __init__(self, times: NDArray[np.float64], length: int, sigma: float = VELOCITY_SMOOTHING_ROWS) -> None:
-        self.index = np.minimum(np.rint(times * TRACK_RATE_HZ).astype(np.intp), length - 1)
-        self.length, self.sigma = length, sigma
-
-    def sum(self, values: Any) -> NDArray[np.float64]:
-        return smooth(np.bincount(self.index, to_host(values), self.length), self.sigma)
-
-    def bridged(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
-        """Fills the cells between frames, where the radar is silent."""
-        heard = np.flatnonzero(np.bincount(self.index, minlength=self.length))
-        if len(heard) == self.length or len(heard) < 2:
-            return values
-        return cubic(heard, values[heard, None], np.arange(self.length), reach=np.inf)[:, 0]
+def _averaged_loops(profile: RadarProfile) -> int:
+    return max(min(int(AVERAGED_S / profile.loop_s), profile.loops // FEWEST_STEPS_A_FRAME), 1)
 
 
-def static_echo(echoes: Any) -> Any:
-    """The mean over the frames in which the hand moves most, where its own echo averages out.
-
-    Each frame's own mean would take any motion under 2 cm/s with it, which is a third of a signature.
-    """
-    xp = array_module(echoes)
-    means = echoes.mean(axis=2)
-    weights = (xp.abs(echoes[..., ::MOTION_STRIDE] - means[..., None]) ** 2).sum(
-        axis=(0, 2), dtype=np.float64
-    ) ** 2 + 1e-30
-    return means @ (weights / weights.sum()).astype(np.complex64)
+def _clock(profile: RadarProfile) -> Clock:
+    """A step's time is that of its change from the step before, so a frame's first step has none that counts."""
+    averaged = _averaged_loops(profile)
+    return Clock(profile.frame_period_s, profile.loops // averaged, averaged * profile.loop_s, profile.loop_s / 2)
 
 
-def _modes(echoes: Any, lag: int) -> Any:
-    """Mixes the channels and bins into uncorrelated echoes of equal power, so that no strong scatterer dominates."""
-    mixing = mode_mixing((echoes[..., lag::2] - echoes[..., :-lag:2]).reshape(len(echoes), -1))
-    return (array_module(echoes).asarray(mixing) @ echoes.reshape(len(echoes), -1)).reshape(-1, *echoes.shape[1:])
+def measure_phases(samples: Array, widths: Array, batch: Batch, profile: RadarProfile) -> Phases | None:
+    """From [frame, channel, bin, loop], of which each capture has `widths` bins. None if the frames are too short."""
+    if (clock := _clock(profile)).steps < FEWEST_STEPS:
+        return None
+    echoes, static = echoes_and_static(samples, widths, batch, _averaged_loops(profile))
+    echoes -= static[:, :, None, None]
+    lag, counts = max(min(round(CHANGE_S / clock.step_s), clock.steps // 2), 1), widths * profile.channels
+    mixing = mode_mixing((echoes[..., lag::2] - echoes[..., :-lag:2]).reshape(*echoes.shape[:2], -1), counts)
+    echoes, cells = echoes.reshape(*echoes.shape[:2], -1), track_rows(max(batch.frames), profile)
+    tangents = _half_turns(mixing @ echoes, counts, cell_bounds(clock, batch, cells), clock.steps, batch)
+    across = batch.xp.zeros((len(echoes), 2, cells), np.float64)
+    if profile.receivers > 1:
+        bounds = cell_bounds(clock._replace(early_s=0.0), batch, cells)
+        _sum_across(echoes, widths, bounds, clock.steps, profile.channels, profile.receivers, across)
+        across = smoothed(across, batch, BEARING_SMOOTHING_ROWS)
+    return Phases(tangents, across)
 
 
-def mode_mixing(changes: Any) -> NDArray[np.complex64]:
-    """[mode, echo], from how [echo, time] changes."""
-    powers, shapes = np.linalg.eigh(to_host(changes @ changes.conj().T).astype(np.complex128))
-    powers = np.maximum(powers / (powers[-1] + 1e-30), 0)
-    # Most modes hold only noise, so the median shows how deep it is safe to go.
-    floor = max(LEAST_MODE_POWER, NOISE_MARGIN * powers[(len(powers) - 1) // 2])
-    return (shapes * np.sqrt(powers) / (powers + floor))[:, -MODES:].conj().T.astype(np.complex64)
-
-
-def _turn_per_step(modes: Any, cells: _Cells) -> NDArray[np.float64]:
-    """Radians of Doppler phase per step, for each cell.
+def _half_turns(modes: Array, counts: Array, bounds: Array, steps: int, batch: Batch) -> Array:
+    """Their tangents, from [capture, mode, step]: a change over a sum is the tangent of half the turn.
 
     A first estimate takes every mode to turn alike. A least-squares fit then learns how each really follows the
     hand (a fingertip more than the wrist, the pen's top backwards, a torso not at all), and the second uses that.
     """
-    xp = array_module(modes)
-    middle = (modes[..., 1:] + modes[..., :-1]).reshape(len(modes), -1)
-    change = ((modes[..., 1:] - modes[..., :-1]) * np.complex64(-1j)).reshape(len(modes), -1)
+    xp, (captures, count, length) = batch.xp, modes.shape
 
-    def fitted(expected: Any) -> NDArray[np.float64]:
-        power = cells.sum(_inner(expected, expected))
-        return cells.sum(_inner(expected, change)) / (power + WEAK_CELL_DAMPING * power.mean() + 1e-30)
+    def fitted(expected: Array) -> Array:
+        sums = xp.empty((captures, 2, bounds.shape[1] - 1), np.float64)
+        _sum_products(expected, modes, bounds, steps, sums)
+        sums, tangents = smoothed(sums, batch, VELOCITY_SMOOTHING_ROWS), xp.empty(sums[:, 0].shape, np.float64)
+        _divide(sums, sums.sum(axis=2), batch.rows, tangents)
+        return tangents
 
-    first = fitted(middle)
-    driven = middle * xp.asarray(first[cells.index].astype(np.float32))
-    conjugate = driven.conj().T
-    gram, cross = to_host(xp.stack([driven @ conjugate, change @ conjugate])).astype(np.complex128)
-    following = cross @ np.linalg.inv(gram + np.eye(len(gram)) * (RIDGE * gram.trace().real / len(gram) + 1e-30))
-    # A difference over a sum is the tangent of half the turn.
-    return 2 * np.arctan(fitted(xp.asarray(following.astype(np.complex64)) @ middle))
+    sides = xp.zeros((captures, 2 * count, length), np.complex64)
+    conjugate = xp.zeros((captures, length, count), np.complex64)
+    _drive(modes, fitted(modes), bounds, steps, sides, conjugate)
+    gram, cross = (xp.empty((captures, count, count), np.complex128) for _ in range(2))
+    _add_ridge(sides @ conjugate, counts, gram, cross)
+    return fitted((cross @ xp.linalg.inv(gram)).astype(np.complex64) @ modes)
 
 
-def _inner(first: Any, second: Any) -> Any:
-    """The real part of the inner product over modes, for each step."""
-    products = (first.view(np.float32) * second.view(np.float32)).sum(axis=0)
-    return products[::2] + products[1::2]
+@portable
+def _sum_products(expected: Array, modes: Array, bounds: Array, steps: int, sums: Array) -> None:
+    """For each cell, the power of the expected modes, and how much of the modes' change lies along them."""
+    captures, _, cells = sums.shape
+    for capture in prange(captures):
+        for cell in prange(cells):
+            power, along = 0.0, 0.0
+            for at in range(bounds[capture, cell], bounds[capture, cell + 1]):
+                for mode in range(modes.shape[1] if at % steps else 0):
+                    middle = expected[capture, mode, at] + expected[capture, mode, at - 1]
+                    change = modes[capture, mode, at] - modes[capture, mode, at - 1]
+                    power, along = power + power_of(middle), along + (middle.conjugate() * change).imag
+            sums[capture, 0, cell], sums[capture, 1, cell] = power, along
+
+
+@portable
+def _divide(sums: Array, totals: Array, rows: Array, tangents: Array) -> None:
+    captures, cells = tangents.shape
+    for capture in prange(captures):
+        damping = WEAK_CELL_DAMPING * totals[capture, 0] / rows[capture] + 1e-30
+        for cell in prange(cells):
+            tangents[capture, cell] = sums[capture, 1, cell] / (sums[capture, 0, cell] + damping)
+
+
+@portable
+def _drive(modes: Array, tangents: Array, bounds: Array, steps: int, sides: Array, conjugate: Array) -> None:
+    """`sides` has the changes that the modes would show if all turned alike, and then those that they do show."""
+    captures, count, _ = modes.shape
+    for capture in prange(captures):
+        for cell in prange(tangents.shape[1]):
+            for at in range(bounds[capture, cell], bounds[capture, cell + 1]):
+                for mode in range(count if at % steps else 0):
+                    now, before = modes[capture, mode, at], modes[capture, mode, at - 1]
+                    driven, change = (now + before) * tangents[capture, cell], now - before
+                    sides[capture, mode, at], conjugate[capture, at, mode] = driven, driven.conjugate()
+                    sides[capture, count + mode, at] = complex(change.imag, -change.real)
+
+
+@portable
+def _add_ridge(products: Array, counts: Array, gram: Array, cross: Array) -> None:
+    captures, modes, _ = gram.shape
+    for capture in prange(captures):
+        for row in prange(modes):
+            trace = 0.0
+            for mode in range(modes):
+                trace += products[capture, mode, mode].real
+                gram[capture, row, mode] = products[capture, row, mode]
+                cross[capture, row, mode] = products[capture, modes + row, mode]
+            gram[capture, row, row] += complex(RIDGE * trace / min(counts[capture], modes) + 1e-30, 0.0)
+
+
+@portable
+def _sum_across(
+    echoes: Array, widths: Array, bounds: Array, steps: int, channels: int, receivers: int, sums: Array
+) -> None:
+    captures, _, cells = sums.shape
+    for capture in prange(captures):
+        width = widths[capture]
+        for cell in prange(cells):
+            total = 0j
+            for at in range(bounds[capture, cell], bounds[capture, cell + 1]):
+                if at % steps % BEARING_STRIDE != 1:
+                    continue
+                for first in range(0, channels, receivers):
+                    for echo in range((first + 1) * width, (first + receivers) * width):
+                        total += echoes[capture, echo, at] * echoes[capture, echo - width, at].conjugate()
+            sums[capture, 0, cell], sums[capture, 1, cell] = total.real, total.imag

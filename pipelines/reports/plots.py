@@ -16,7 +16,7 @@ from mmsign.formats.pen.trace import PenTrace
 from mmsign.operators.features import Features
 from mmsign.operators.pen.track import PEN_TRACK, pen_track
 from mmsign.operators.radar.doppler import MAP_RATE_HZ, MAP_VELOCITIES_M_PER_S
-from mmsign.operators.radar.front_end import RadarFeatures
+from mmsign.operators.radar.outputs import RadarFeatures
 from mmsign.operators.radar.overview import Overview
 from mmsign.operators.series import TRACK_RATE_HZ
 

@@ -10,7 +10,8 @@ import numpy as np
 from mmsign.formats.errors import MmsignError
 from mmsign.formats.radar.capture import Capture, Frames
 from mmsign.formats.radar.profile import RadarProfile
-from mmsign.operators.radar.front_end import MOST_CLIPPED, gate_capture
+from mmsign.operators.radar.front_end import gate_capture
+from mmsign.operators.radar.outputs import MOST_CLIPPED
 from mmsign.operators.radar.placement import locate_hand
 from mmsign.operators.series import TRACK_RATE_HZ
 from mmsign.serving.station.dca1000 import CardError, buffer_fault, buffered_s, bytes_per_s, connected

@@ -5,7 +5,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from mmsign.formats.errors import PoorSignature
-from mmsign.operators.radar.front_end import RadarFeatures, extract
+from mmsign.operators.radar.front_end import extract
+from mmsign.operators.radar.outputs import RadarFeatures
 from mmsign.operators.radar.placement import Placement, advice, placement_of
 from mmsign.serving.station.dca1000 import bytes_per_s
 from mmsign.serving.station.radar import Notice, Radar

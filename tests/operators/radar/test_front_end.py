@@ -9,7 +9,7 @@ from support import QUIET, SMALL, pen, radar, refused, words
 from mmsign.formats import Capture, read_profile
 from mmsign.operators import FrontEnd, extract
 from mmsign.operators.pen.track import pen_track
-from mmsign.operators.radar.gate import assemble
+from mmsign.operators.radar.assembly import assemble
 from mmsign.operators.radar.range_cpu import CpuRangeStage
 from mmsign.operators.radar.range_plan import range_plan
 from mmsign.operators.radar.segmenter import Segmenter

@@ -13,7 +13,7 @@ from mmsign.formats.signature import parse_signature, signature_bytes
 from mmsign.models.model import installed_model
 from mmsign.operators import FrontEnd, derive, extract, stages
 from mmsign.operators.pen.track import pen_track
-from mmsign.operators.radar.gate import assemble
+from mmsign.operators.radar.assembly import assemble
 from mmsign.operators.radar.overview import overview
 from mmsign.operators.radar.placement import locate_hand
 from mmsign.operators.radar.range_cpu import CpuRangeStage

@@ -1,0 +1,25 @@
+"""Which of a capture's frames are gated."""
+
+from collections.abc import Iterator
+
+from mmsign.formats.errors import InputError
+from mmsign.formats.radar.capture import Capture, Frames
+from mmsign.formats.signature import MAX_RECORDING_S
+from mmsign.operators.radar.range_plan import RangePlan
+
+
+def gated_frames(capture: Capture, plan: RangePlan) -> int:
+    return max(capture.frames // plan.joined_frames, 1)
+
+
+def whole_frames(capture: Capture, plan: RangePlan, most: int) -> Iterator[Frames]:
+    """The radar's frames that make whole gated ones, at most so many at a time."""
+    if (seconds := capture.frames * capture.profile.frame_period_s) > MAX_RECORDING_S:
+        raise InputError("too_long", f"the capture lasts {seconds:,.0f} s, over the limit of {MAX_RECORDING_S:.0f} s")
+    wanted = gated_frames(capture, plan) * plan.joined_frames
+    for frames in capture.blocks(most):
+        if wanted:
+            yield frames[:wanted]
+        wanted = max(wanted - len(frames), 0)
+    if wanted:  # Less than one joined frame is filled up with its own start.
+        yield next(capture.blocks(1)).repeat(wanted, axis=0)

@@ -20,6 +20,7 @@ from mmsign.operators import plugins
 from mmsign.operators.pen.track import pen_track
 from mmsign.operators.radar.doppler import MAP_RATE_HZ
 from mmsign.operators.radar.front_end import extract
+from mmsign.operators.radar.outputs import RadarFeatures
 from mmsign.operators.radar.placement import Placement, placement_of
 from mmsign.operators.radar.settings import FrontEndSettings
 from mmsign.operators.series import TRACK_RATE_HZ
@@ -106,8 +107,13 @@ class Recipe:
         return [operator for operator in self.operators if operator.sensor == sensor]
 
 
-def derive(recording: Recording, device: str = "cpu", recipe: Recipe | None = None) -> tuple[Signature, Features]:
-    """What is kept of a recording, and its features. Raises PoorSignature if it cannot be judged."""
+def derive(
+    recording: Recording | RadarFeatures, device: str = "cpu", recipe: Recipe | None = None
+) -> tuple[Signature, Features]:
+    """What is kept of a recording, and its features. Raises PoorSignature if it cannot be judged.
+
+    A capture may have been through `extract` already, with the recipe's settings.
+    """
     recipe = recipe or Recipe()
     signature, features = RECIPES[recipe.name](recording, device, recipe.front_end)
     extra = {operator.name: operator.values(signature) for operator in recipe.operators_for(sensor_of(signature))}
@@ -115,11 +121,11 @@ def derive(recording: Recording, device: str = "cpu", recipe: Recipe | None = No
 
 
 def _derive(
-    recording: Recording, device: str, front_end: FrontEndSettings, *, any_device: bool
+    recording: Recording | RadarFeatures, device: str, front_end: FrontEndSettings, *, any_device: bool
 ) -> tuple[Signature, Features]:
     if isinstance(recording, PenTrace):
         return recording, Features("pen", pen_track(recording, any_device=any_device))
-    radar = extract(recording, device, front_end)
+    radar = recording if isinstance(recording, RadarFeatures) else extract(recording, device, front_end)
     if problems := radar.problems:
         raise problems[0]
     per_row = TRACK_RATE_HZ // MAP_RATE_HZ
@@ -128,7 +134,7 @@ def _derive(
     return gated, Features("radar", track, time_velocity, profile=gated.profile, placement=placement_of(gated))
 
 
-RECIPES: dict[str, Callable[[Recording, str, FrontEndSettings], tuple[Signature, Features]]] = {
+RECIPES: dict[str, Callable[[Recording | RadarFeatures, str, FrontEndSettings], tuple[Signature, Features]]] = {
     "r1": partial(_derive, any_device=False),
     "r2": partial(_derive, any_device=True),
 }

@@ -17,19 +17,19 @@ Array = Any
 """NumPy's or CuPy's."""
 
 
-def portable(function: Callable[..., None]) -> Callable[..., None]:
-    """The kernel runs where its first argument lies."""
-    on_cpu = kernel(function)
+class portable:
+    """A decorator. The kernel runs where its first argument lies."""
 
-    def run(*arguments: Any) -> None:
+    def __init__(self, function: Callable[..., None]) -> None:
+        self._function, self.on_cpu = function, kernel(function)
+
+    def __call__(self, *arguments: Any) -> None:
         if isinstance(arguments[0], np.ndarray):
-            on_cpu(*arguments)
+            self.on_cpu(*arguments)
         else:
             from mmsign.operators.cuda.launching import launch_portable
 
-            launch_portable(function, arguments)
-
-    return run
+            launch_portable(self._function, arguments)
 
 
 @lru_cache(maxsize=256)
@@ -37,6 +37,11 @@ def table(xp: ModuleType, make: Callable[..., np.ndarray], *arguments: Hashable)
     """What `make` gives, kept on the device. Its one copy is waited for, since any stream may read it next."""
     values = np.ascontiguousarray(make(*arguments))
     return values if xp is np else xp.asarray(values, blocking=True)
+
+
+def for_kernels(values: np.ndarray, dtype: type) -> np.ndarray:
+    """In the one form that kernels take, since each other would be compiled anew. It is copied only if it must be."""
+    return np.require(values, dtype, ("C", "W"))
 
 
 @kernel

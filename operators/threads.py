@@ -7,8 +7,6 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 from typing import Any, TypeVar
 
-import numba
-
 Item = TypeVar("Item")
 MOST_THREADS = 8
 """More would only wait for memory and for the interpreter."""
@@ -16,9 +14,8 @@ MOST_THREADS = 8
 
 def usable_threads() -> int:
     """Ray sets OMP_NUM_THREADS to the CPUs of each task, actor and replica, so these take no more than their own."""
-    cores = min(numba.config.NUMBA_NUM_THREADS, MOST_THREADS)
     asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
-    return min(max(int(asked), 1), cores) if asked.isdecimal() else cores
+    return min(max(int(asked), 1), _cores()) if asked.isdecimal() else _cores()
 
 
 def map_in_threads(
@@ -59,10 +56,14 @@ def map_in_threads(
     return results
 
 
+def _cores() -> int:
+    return min(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, MOST_THREADS)
+
+
 @cache
 def _helpers() -> ThreadPoolExecutor:
     """One pool for the process, so that callers on many threads do not each bring their own."""
-    return ThreadPoolExecutor(max(min(numba.config.NUMBA_NUM_THREADS, MOST_THREADS) - 1, 1), "mmsign")
+    return ThreadPoolExecutor(max(_cores() - 1, 1), "mmsign")
 
 
 if hasattr(os, "register_at_fork"):  # A forked child has the pool, but none of its threads.

@@ -9,15 +9,16 @@ from mmsign.formats.recording import Recording, sensor_of
 from mmsign.formats.signature import Signature, parse_signature, signature_bytes
 from mmsign.formats.stores.feature_store import FeatureStore
 from mmsign.operators.features import Features, Recipe, derive
+from mmsign.operators.radar.outputs import RadarFeatures
 
 Row = dict[str, Any]
 
 
-def feature_cells(recording: Recording, recipe: Recipe, device: str = "cpu") -> Row:
+def feature_cells(recording: Recording | RadarFeatures, recipe: Recipe) -> Row:
     """The feature columns of one recording's row. One that cannot be judged gets its `problem`."""
-    cells = {"recipe": recipe.name, "sensor": sensor_of(recording)}
+    cells = {"recipe": recipe.name, "sensor": "radar" if isinstance(recording, RadarFeatures) else sensor_of(recording)}
     try:
-        signature, features = derive(recording, device, replace(recipe, operators=()))
+        signature, features = derive(recording, recipe=replace(recipe, operators=()))
     except PoorSignature as error:
         return cells | {"problem": f"{error.code}: {error}"}
     derived = {"track": features.track, "time_velocity": features.time_velocity}

@@ -1,7 +1,8 @@
 """The front end as a Ray Data operator. A row says where a recording lies and the operator reads it there, so that
 no raw bytes pass through Ray's object store."""
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
@@ -10,13 +11,16 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from mmsign.formats.errors import InputError
-from mmsign.formats.recording import read_recording
+from mmsign.formats.radar.capture import Capture
+from mmsign.formats.recording import Recording, read_recording
 from mmsign.formats.stores.archive import LOCATORS, Archive, Archived, ShardReader, catalog_table
 from mmsign.formats.stores.feature_store import feature_columns
 from mmsign.formats.stores.folder import Changed, Folder
 from mmsign.formats.stores.records import Selection
 from mmsign.operators.device import resolve_device, why_no_gpu
 from mmsign.operators.features import Recipe
+from mmsign.operators.radar.front_end import extract_each
+from mmsign.operators.radar.outputs import RadarFeatures
 from mmsign.pipelines.feature_rows import Row, feature_cells
 from mmsign.pipelines.runtime.cluster import keep_ray_running, use_gpus
 from mmsign.pipelines.runtime.jobs import actor_pool, batched
@@ -76,10 +80,11 @@ class ExtractFeatures:
         self._recipe, self._device = recipe or Recipe(), resolve_device(device)
 
     def __call__(self, batch: pa.Table) -> pa.Table:
+        cells: Sequence[Row | None]
         if set(LOCATORS) <= set(batch.column_names):
             cells, batch = self._from_archive(batch), batch.drop_columns(list(LOCATORS))
         elif "path" in batch.column_names:
-            cells = [self._cells(read_recording, path) for path in batch["path"].to_pylist()]
+            cells = self._cells(read_recording, batch["path"].to_pylist())
         else:
             raise InputError("bad_table", "the front end takes rows of read_archive, or rows with a `path`")
         batch, rows = batch.filter(pa.array([one is not None for one in cells], pa.bool_())), list(filter(None, cells))
@@ -106,11 +111,34 @@ class ExtractFeatures:
                     return [None] * len(items)
                 except InputError as error:
                     return [_error_cells(error)] * len(items)
-                return [self._cells(reader.recording, item) if item else None for item in held]
+                cells = iter(self._cells(reader.recording, [item for item in held if item]))
+                return [next(cells) if item else None for item in held]
 
-    def _cells(self, read: Any, where: Any) -> Row:
+    def _cells(self, read: Callable[[Any], Recording], places: Sequence[Any]) -> list[Row]:
+        """Captures go through the front end as one stream, so that a GPU takes several at once."""
+        cells: dict[int, Row] = {}
+        under_way: deque[int] = deque()
+
+        def captures() -> Iterator[Capture]:
+            for number, place in enumerate(places):
+                try:
+                    recording = read(place)
+                except InputError as error:
+                    cells[number] = _error_cells(error)
+                    continue
+                if isinstance(recording, Capture):
+                    under_way.append(number)
+                    yield recording
+                else:
+                    cells[number] = self._derived(recording)
+
+        for found in extract_each(captures(), self._device, self._recipe.front_end):
+            cells[under_way.popleft()] = _error_cells(found) if isinstance(found, InputError) else self._derived(found)
+        return [cells[number] for number in range(len(places))]
+
+    def _derived(self, recording: Recording | RadarFeatures) -> Row:
         try:
-            return feature_cells(read(where), self._recipe, self._device)
+            return feature_cells(recording, self._recipe)
         except InputError as error:
             return _error_cells(error)
 

@@ -1,7 +1,13 @@
 // Runs CUDA kernels on a CPU, for fake_cupy.py. Blocks and threads run backwards, to show one that relies on an order.
-#include <math.h>
 #include <pthread.h>
 #include <utility>
+
+// <cmath> would take longer to compile than a kernel.
+extern "C" {
+double sqrt(double), rint(double), cos(double), sin(double), fabs(double), nan(const char*);
+double atan2(double, double), hypot(double, double), copysign(double, double);
+float fabsf(float), fminf(float, float), fmaxf(float, float), hypotf(float, float), atan2f(float, float);
+}
 
 #define __global__
 #define __device__

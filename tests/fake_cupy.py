@@ -1,7 +1,7 @@
-"""Just enough of CuPy to run the GPU's code on a CPU, and to count what it asks of a GPU. g++ compiles its real kernels.
+"""Just enough of CuPy to run the GPU's code on a CPU, and to count what it asks for. g++ compiles its real kernels.
 
-As with CuPy, an array is not NumPy's and does not mix with one. The host sees its values only by a copy, and those of a
-copy that does not block only after a wait. An operation on arrays counts as one launch, though a library may take a few.
+As with CuPy, an array is not NumPy's and does not mix with one. The host sees its values only by a copy, and those of
+a copy that does not block only after a wait. An operation on arrays counts as one launch, though it may take a few.
 """
 
 import ctypes

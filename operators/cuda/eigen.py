@@ -1,4 +1,4 @@
-"""Eigenvectors of many small matrices in one launch. cuSOLVER would work on their padding too, and slows past 32 rows."""
+"""Eigenvectors of many small matrices in one launch. cuSOLVER would work on their padding too."""
 
 from functools import cache
 from pathlib import Path
@@ -14,7 +14,8 @@ from mmsign.operators.portable import Array
 def padded_eigh(matrices: Array, sizes: Array) -> tuple[Array, Array]:
     """As `numpy.linalg.eigh` of complex128 [matrix, row, column], which it overwrites.
 
-    Each is positive semi-definite, and zero outside its first `sizes` rows and columns. An eigenvalue of zero has no vector.
+    Each is positive semi-definite, and zero outside its first `sizes` rows and columns.
+    An eigenvalue of zero gets a vector of zeros.
     """
     count, padded, _ = matrices.shape
     lengths = cupy.empty((count, padded), np.float64)

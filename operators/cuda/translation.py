@@ -61,13 +61,14 @@ class _Writer:
 
     def __init__(self, function: Callable[..., Any], helpers: dict[str, str]) -> None:
         self._function, self._helpers = function, helpers
-        self._tree: Any = ast.parse(inspect.getsource(function)).body[0]
-        self._known = {argument.arg for argument in self._tree.args.args}
-        self.parameters = [f"{argument.arg}_" for argument in self._tree.args.args]
+        tree: Any = ast.parse(inspect.getsource(function)).body[0]
+        self._statements, names = tree.body, [argument.arg for argument in tree.args.args]
+        self._known = set(names)
+        self.parameters = [f"{name}_" for name in names]
 
     def kernel_body(self) -> str:
         """The nested `prange` loops become one loop over all their rounds."""
-        *before, loop = self._tree.body
+        *before, loop = self._statements
         lines, inner, loops = [self._statement(one, "const auto") for one in before], [loop], []
         while isinstance(last := inner[-1], ast.For) and ast.unparse(last.iter).startswith("prange("):
             loops.append(inner.pop())
@@ -82,7 +83,7 @@ class _Writer:
     def helper(self, name: str) -> str:
         kinds = ", ".join(f"class {parameter}kind" for parameter in self.parameters)
         parameters = ", ".join(f"{parameter}kind {parameter}" for parameter in self.parameters)
-        return f"template <{kinds}> __device__ auto {name}({parameters}) {self._block(self._tree.body)}"
+        return f"template <{kinds}> __device__ auto {name}({parameters}) {self._block(self._statements)}"
 
     def _block(self, statements: Sequence[ast.stmt], *known: str) -> str:
         outer, self._known = self._known, self._known | set(known)

@@ -27,7 +27,7 @@ class Clock(NamedTuple):
 
 
 def cell_bounds(clock: Clock, batch: Batch, cells: int) -> Array:
-    """[capture, cell + 1]: where each cell's steps begin, counted through all frames. A capture's last takes the rest."""
+    """[capture, cell + 1]: where each cell's steps begin, through all frames. A capture's last takes the rest."""
     bounds = batch.xp.empty((len(batch.frames), cells + 1), np.intp)
     _bound(table(batch.xp, _first_steps, clock, batch.table_frames), batch.edges, batch.rows, clock.steps, bounds)
     return bounds

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from mmsign.formats.radar.profile import RadarProfile
 from mmsign.formats.signature import GatedSamples
-from mmsign.operators.portable import Array, portable, power_of, table
+from mmsign.operators.portable import Array, for_kernels, portable, power_of, table
 from mmsign.operators.radar.batch import Batch
 
 MAP_RATE_HZ = 10
@@ -20,7 +20,7 @@ def time_velocity_map(gated: GatedSamples) -> NDArray[np.float32]:
     Equation 8 weights by bin number and divides by the bin count. Metres in their place change it by one factor,
     which makes it the same for every range resolution.
     """
-    samples, windows = np.require(gated.samples, np.complex64, "CW"), np.require(gated.windows, np.int16, "CW")
+    samples, windows = for_kernels(gated.samples, np.complex64), for_kernels(gated.windows, np.int16)
     batch = Batch.of([len(samples)], gated.profile)
     rows = frame_rows(samples, windows, np.array([gated.first_bin]), batch, gated.profile, gated.bin_m)
     return at_map_rate(rows, gated.profile.frame_period_s)

@@ -41,7 +41,9 @@ class FrontEnd:
         """Gates [frame, loop, word] frames. `assemble` joins the blocks of one signature."""
         pieces = (frames[first : first + self.block_frames] for first in range(0, len(frames), self.block_frames))
         for block in self._blocks(pieces):
-            yield self._gpu.gate_in_part(self.plan, self._gate, [block]) if self._gpu else self._gated(self._near(block))
+            yield (
+                self._gpu.gate_in_part(self.plan, self._gate, [block]) if self._gpu else self._gated(self._near(block))
+            )
 
     def gate_in_threads(self, pieces: Iterable[Frames]) -> list[GatedBlock]:
         """As `push` of each piece, on all the CPU's cores that may be used."""

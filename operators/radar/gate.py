@@ -71,7 +71,9 @@ def _least_turns(plan: RangePlan) -> NDArray[np.float64]:
     """For each bin, the phase step that a mover there must exceed to be the hand."""
     distances_m = np.arange(plan.bins) * plan.bin_m
     fast = np.pi * FASTER_THAN_TORSO_M_PER_S / plan.profile.max_velocity_m_per_s
-    return np.select([distances_m > plan.settings.reach_m, distances_m > plan.settings.torso_from_m], [np.inf, fast], -1)
+    return np.select(
+        [distances_m > plan.settings.reach_m, distances_m > plan.settings.torso_from_m], [np.inf, fast], -1
+    )
 
 
 @portable

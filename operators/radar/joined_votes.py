@@ -55,7 +55,11 @@ def _measure(
                         if votes[frame, loop] != LOST:
                             now += near[frame, channel, k, loop] - static
                     now *= 1 / (first_loops[moment + 1] - first_loops[moment])
-                    moving_power, carried, before = moving_power + power_of(now), carried + now * before.conjugate(), now
+                    moving_power, carried, before = (
+                        moving_power + power_of(now),
+                        carried + now * before.conjugate(),
+                        now,
+                    )
             moving[frame, k], still[frame, k] = moving_power / (channels * moments), static_power / channels
             turns[frame, k] = np.arctan2(carried.imag, carried.real) / loops_a_moment
 

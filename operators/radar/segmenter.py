@@ -9,8 +9,8 @@ from mmsign.formats.errors import PoorSignature
 from mmsign.formats.radar.capture import Frames
 from mmsign.formats.radar.profile import RadarProfile
 from mmsign.formats.signature import GatedSamples
-from mmsign.operators.radar.front_end import FrontEnd
 from mmsign.operators.radar.assembly import assemble
+from mmsign.operators.radar.front_end import FrontEnd
 from mmsign.operators.radar.gate import GatedBlock
 
 QUIET_S = 3.0

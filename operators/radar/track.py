@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from mmsign.formats.radar.profile import RadarProfile
 from mmsign.formats.signature import GatedSamples
-from mmsign.operators.portable import Array, portable, power_of
+from mmsign.operators.portable import Array, for_kernels, portable, power_of
 from mmsign.operators.radar.batch import Batch, track_rows
 from mmsign.operators.radar.cells import Clock, cell_bounds, smoothed
 from mmsign.operators.radar.echoes import echoes_and_static, mode_mixing
@@ -51,7 +51,7 @@ def motion_track(gated: GatedSamples) -> NDArray[np.float32]:
     """[time, RADAR_TRACK] over the whole recording."""
     phases, (frames, _, bins, _) = None, gated.samples.shape
     if gated.hand_range_m is not None:
-        samples = np.require(gated.samples, np.complex64, "CW")
+        samples = for_kernels(gated.samples, np.complex64)
         phases = measure_phases(samples, np.array([bins]), Batch.of([frames], gated.profile), gated.profile)
     return track_from(phases, 0, gated)
 

@@ -20,7 +20,7 @@ def unwrap_gaps(
 ) -> None:
     """Changes every `each`th of the [capture, span] turns between a capture's `lengths` moments.
 
-    `within` is [capture, frame]: what each of the radar's frames carries over `lag_s`. That is noisy, but not ambiguous.
+    `within` is [capture, frame]: what each of the radar's frames carries over `lag_s`. It is noisy, but unambiguous.
     """
     xp, metres_a_radian = array_module(turns), profile.wavelength_m / (4 * np.pi)
     shape = (len(turns), turns.shape[1] // each, 2 * MOST_CIRCLES + 1)

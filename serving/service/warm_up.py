@@ -32,6 +32,7 @@ def warm_up() -> None:
         Fingerprint(features, kept).copied_from(marks)
     short_frames = replace(short_chirps(64), loops=4, frame_period_s=0.01)
     noise = np.random.default_rng(0).integers(-99, 99, (100, short_frames.loops, short_frames.loop_words), np.int16)
+    noise[0] = 0  # As if it were lost.
     extract(capture := Capture.from_words(short_frames, noise))
     overview(capture)
 

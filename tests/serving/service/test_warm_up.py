@@ -1,6 +1,7 @@
 """Run as a program, this file warms up, runs commands, and prints what the warm-up missed."""
 
 import json
+import re
 import subprocess
 import sys
 from importlib import import_module
@@ -11,6 +12,7 @@ from numba.core.dispatcher import Dispatcher
 from mmsign.cli.main import main
 from mmsign.formats import write_capture, write_pen
 from mmsign.operators.kernel_cache import KernelCache, with_callees
+from mmsign.operators.portable import portable
 from mmsign.pipelines.runtime.cluster import PACKAGES
 
 
@@ -32,7 +34,7 @@ def test_compile_reaches_every_kernel_with_the_types_that_commands_give_it(tmp_p
 def modules_with_kernels():
     root = Path(__file__).parents[3]
     for path in (path for package in PACKAGES for path in (root / package).rglob("*.py")):
-        if "operators.simd" in path.read_text():
+        if re.search(r"operators\.(simd|portable)", path.read_text()) and "import cupy" not in path.read_text():
             yield import_module(".".join(["mmsign", *path.relative_to(root).with_suffix("").parts]))
 
 
@@ -66,6 +68,7 @@ def use(ending):
 if __name__ == "__main__":
     modules = list(modules_with_kernels())
     everything = {id(value): value for module in modules for value in vars(module).values()}.values()
+    everything = [one.on_cpu if isinstance(one, portable) else one for one in everything]
     kernels = [one for one in everything if isinstance(one, Dispatcher) and isinstance(one._cache, KernelCache)]
     assert len(kernels) > 20
     command("compile")

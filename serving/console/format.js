@@ -1,15 +1,19 @@
 // Times and numbers, in the browser's own language and time zone.
 
-const TIME = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
+const DATE = new Intl.DateTimeFormat(undefined, { dateStyle: "medium" });
+const TIME = new Intl.DateTimeFormat(undefined, { timeStyle: "medium" });
 const DAY = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeZone: "UTC" });
 const PERCENT = new Intl.NumberFormat(undefined, { style: "percent", minimumFractionDigits: 1 });
 
 export const TIME_ZONE = TIME.resolvedOptions().timeZone;
 
+/** @param {string} text */
+const onOneLine = (text) => text.replaceAll(" ", "\u00a0");
+
 /** @param {string | null | undefined} iso */
-export const time = (iso) => (iso ? TIME.format(new Date(iso)) : "");
+export const time = (iso) => (iso ? [DATE, TIME].map((part) => onOneLine(part.format(new Date(iso)))).join(" ") : "");
 /** @param {string} iso Such as 2027-01-31. */
-export const day = (iso) => DAY.format(new Date(iso));
+export const day = (iso) => onOneLine(DAY.format(new Date(iso)));
 /** @param {number} share */
 export const percent = (share) => PERCENT.format(share);
 /** @param {number | null | undefined} value */

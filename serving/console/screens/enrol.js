@@ -48,7 +48,9 @@ export async function enrolScreen(context) {
    * @param {Schema<"Signer">} signer
    */
   function enrolled(name, signer) {
-    const isComplete = Boolean(signer.quality?.length) && !signer.quality?.some((quality) => wantsMoreNow(quality));
+    // Beyond the advised number, only a signature of another day helps.
+    const quality = signer.quality?.find((one) => one.sensor === signer.references.at(-1)?.sensor);
+    const isComplete = (quality?.references ?? 0) >= ADVISED_REFERENCES;
     if (name === form.name) {
       sittingEnds = isComplete ? 0 : Date.now() + SITTING_MS;
       fill(progress, progressOf(signer));
@@ -100,12 +102,6 @@ export async function enrolScreen(context) {
   startOver();
   return { title: "Enrol a signer", content: [form.element] };
 }
-
-/**
- * Beyond the advised number, only a signature of another day helps.
- * @param {Schema<"Quality">} quality
- */
-const wantsMoreNow = (quality) => quality.references < ADVISED_REFERENCES;
 
 /** @param {Schema<"Signer">} signer */
 function progressOf(signer) {

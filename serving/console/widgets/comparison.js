@@ -22,7 +22,13 @@ export function comparison(drawn) {
     for (const { showUntil } of drawings) showUntil(seconds);
   });
   const legend = html("p", { class: "hint" }, "Blue moves as some reference does. Red departs from them all.");
-  return html("div", { class: "stack comparison" }, controls, html("div", { class: "gallery" }, figures), legend);
+  return html(
+    "div",
+    { class: `stack comparison ${drawn.sensor}` },
+    controls,
+    html("div", { class: "gallery" }, figures),
+    legend,
+  );
 }
 
 /**

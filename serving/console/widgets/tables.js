@@ -27,7 +27,7 @@ export function table(rows, columns, whenEmpty) {
   /** @param {Row} row */
   const cells = (row) =>
     shown.map(({ heading, cell, isNumber }) =>
-      html("td", { class: isNumber && "number", "data-heading": heading }, cell(row) || null),
+      html("td", { class: isNumber && "number", "data-heading": heading }, unbroken(cell(row))),
     );
   const body = html(
     "tbody",
@@ -40,6 +40,24 @@ export function table(rows, columns, whenEmpty) {
     { class: "table", tabindex: 0 },
     html("table", {}, html("thead", {}, html("tr", {}, headings)), body),
   );
+}
+
+/**
+ * A cell's content, which wraps only at spaces. A browser would also break 2027-0815 at its hyphen.
+ * @param {Child | Child[]} content
+ */
+function unbroken(content) {
+  if (!content) return null;
+  const holder = html("span", {}, content);
+  const texts = [holder, ...holder.querySelectorAll(":not(button, .badge)")]
+    .flatMap((element) => [...element.childNodes])
+    .filter((node) => node instanceof Text);
+  for (const text of texts) {
+    text.replaceWith(
+      ...text.data.split(/( +)/).map((part) => (part.trim() ? html("span", { class: "word" }, part) : part)),
+    );
+  }
+  return holder;
 }
 
 /** @param {[string, Child][]} pairs Those with no value are left out. */

@@ -105,18 +105,20 @@ def until(condition, seconds=60):
     return found
 
 
-@contextmanager
 def plain_server(store):
     """The service's app on a loopback port, without Ray."""
-    import uvicorn
-
     from mmsign.serving.http.app import build_api
     from mmsign.serving.http.proxy_limits import ProxyLimits
     from mmsign.serving.service.service import VerificationService
 
-    server = uvicorn.Server(
-        uvicorn.Config(ProxyLimits(build_api(VerificationService(store))), port=free_port(), log_level="error")
-    )
+    return served(ProxyLimits(build_api(VerificationService(store))))
+
+
+@contextmanager
+def served(app):
+    import uvicorn
+
+    server = uvicorn.Server(uvicorn.Config(app, port=free_port(), log_level="error"))
     (thread := threading.Thread(target=server.run)).start()
     try:
         until(lambda: server.started)

@@ -71,6 +71,7 @@ def evaluate(
     from mmsign.models.training.settings import Training
     from mmsign.pipelines import evaluate as evaluation
     from mmsign.pipelines.reports.html import write_report
+    from mmsign.pipelines.runtime.local_jobs import keeping_helpers
     from mmsign.pipelines.samples import Samples
 
     # First, since naming a method of one's own is also what lets its model files open.
@@ -84,7 +85,7 @@ def evaluate(
     extra = Samples(train_on, samples.sensor) if train_on else None
     # Unless models are named, the baselines are spared these trials, which take longer than all the others.
     at_desk = [one.name for one in candidates if desk and not one.with_forgeries][: None if model or method else 1]
-    with progress_bars() as progress:
+    with progress_bars() as progress, keeping_helpers():
         result = evaluation.evaluate(
             samples,
             candidates,
@@ -96,7 +97,7 @@ def evaluate(
             address=address,
             progress=progress,
         )
-    write_report(result, out)
+        write_report(result, out, progress)
     if as_json:
         print(json.dumps(result.figures, indent=1))
     else:

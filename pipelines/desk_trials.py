@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any
 from zlib import crc32
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from mmsign.formats.errors import InputError
 from mmsign.formats.pen.trace import PenTrace
+from mmsign.models.evaluation.spreading import Runner
 from mmsign.models.evaluation.trials import GENUINE, SKILLED, Signer
 from mmsign.models.model import Model
 from mmsign.operators.features import derive
@@ -25,21 +27,26 @@ Change = Callable[[PenTrace], PenTrace]
 
 
 def desk_rows(
-    model: Model, samples: Samples, signers: Sequence[Signer], on_signer: Callable[[int, int], None]
+    model: Model, samples: Samples, signers: Sequence[Signer], run: Runner, stage: str
 ) -> list[dict[str, Any]]:
     """One for each case, with the first five references, or fewer where signers have too few."""
     count = min(REFERENCES, max(len(signer.samples[GENUINE]) for signer in signers) - 1)
     signers = [signer for signer in signers if 0 < count < len(signer.samples[GENUINE])][:MOST_SIGNERS]
-    kept = samples.signatures([signer.name for signer in signers])
-    outcomes: dict[str, Counter[tuple[int, bool | None]]] = defaultdict(Counter)
-    for number, signer in enumerate(signers, 1):
+    kept, jobs = samples.signatures([signer.name for signer in signers]), []
+    for signer in signers:
         genuine, forged = ([kept[one.labels] for one in signer.samples[kind]] for kind in (GENUINE, SKILLED))
-        asked = {GENUINE: genuine[count:][:MOST_EACH], SKILLED: forged[:MOST_EACH]}
-        random = np.random.default_rng(crc32(signer.name.encode()))
-        for case, kind, accepted in _outcomes(model, genuine[:count], asked, random):
-            outcomes[case][kind, accepted] += 1
-        on_signer(number, len(signers))
+        jobs.append((signer.name, genuine[:count], {GENUINE: genuine[count:][:MOST_EACH], SKILLED: forged[:MOST_EACH]}))
+    outcomes: dict[str, Counter[tuple[int, bool | None]]] = defaultdict(Counter)
+    for case, kind, accepted in chain.from_iterable(run(partial(_signers_outcomes, model), jobs, stage)):
+        outcomes[case][kind, accepted] += 1
     return [{"case": case, "references": count, **_rates(found)} for case, found in outcomes.items()]
+
+
+def _signers_outcomes(
+    model: Model, job: tuple[str, list[PenTrace], Mapping[int, list[PenTrace]]]
+) -> list[tuple[str, int, bool | None]]:
+    name, references, asked = job
+    return list(_outcomes(model, references, asked, np.random.default_rng(crc32(name.encode()))))
 
 
 def _outcomes(

@@ -1,5 +1,6 @@
 """Measures models on signers that took no part in their training, tuning or thresholds."""
 
+import operator
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,16 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmsign.formats.errors import InputError
+from mmsign.models.evaluation.spreading import Runner, in_process, spread_modes
 from mmsign.models.evaluation.summary import summarise
-from mmsign.models.evaluation.trials import Protocol, Signer, Trials, run_trials
+from mmsign.models.evaluation.trials import Protocol, Signer, Trials
 from mmsign.models.model import Model
-from mmsign.models.training.fitting import fit
 from mmsign.models.training.settings import Training
 from mmsign.operators.device import why_no_training_gpu
 from mmsign.operators.features import Recipe
 from mmsign.pipelines.desk_trials import desk_rows
 from mmsign.pipelines.runtime.cluster import ray_running, use_gpus
 from mmsign.pipelines.runtime.jobs import run_jobs
+from mmsign.pipelines.runtime.local_jobs import keeping_helpers, run_on_cores
 from mmsign.pipelines.runtime.progress import ProgressCallback, silent
 from mmsign.pipelines.samples import Samples
 
@@ -86,22 +88,38 @@ def score_signers(
     protocol: Protocol,
     questioned: Sequence[Signer] | None = None,
 ) -> Scored:
+    return score_each(model, signers, tested, [protocol], questioned)[0]
+
+
+def score_each(
+    model: Model,
+    signers: Sequence[Signer],
+    tested: list[int],
+    protocols: Sequence[Protocol],
+    questioned: Sequence[Signer] | None = None,
+    run: Runner = in_process,
+    stage: str = "",
+) -> list[Scored]:
     """Random forgeries come from the other tested signers. A lone one is given everyone else's."""
     pool = tested if len(tested) > 1 else [*tested, *(index for index in range(len(signers)) if index not in tested)]
     asked = questioned and [questioned[index] for index in pool]
-    verifier = model.calibrated_verifier(protocol.with_forgeries)
-    trials = run_trials(verifier, [signers[index] for index in pool], protocol, asked, range(len(tested)))
-    for column in ("signer", "author"):
-        trials[column] = np.array(pool)[trials[column]]
-    calibration = model.calibration_for(protocol.with_forgeries)
-    accepted = np.zeros(len(trials), bool)
-    for count in protocol.references:
-        own = trials["references"] == count
-        trials["score"][own] = scores = calibration.apply(trials["score"][own], count)
-        accepted[own] = scores >= calibration.level(count).threshold
-    return Scored(trials, accepted, model, tested, len(tested), sum(signers[index].unusable for index in tested))
+    modes = [(model.calibrated_verifier(protocol.with_forgeries), protocol) for protocol in protocols]
+    found, unusable = [], sum(signers[index].unusable for index in tested)
+    each = spread_modes(modes, [signers[index] for index in pool], run, stage, asked, len(tested))
+    for protocol, trials in zip(protocols, each):
+        for column in ("signer", "author"):
+            trials[column] = np.array(pool)[trials[column]]
+        calibration = model.calibration_for(protocol.with_forgeries)
+        accepted = np.zeros(len(trials), bool)
+        for count in protocol.references:
+            own = trials["references"] == count
+            trials["score"][own] = scores = calibration.apply(trials["score"][own], count)
+            accepted[own] = scores >= calibration.level(count).threshold
+        found.append(Scored(trials, accepted, model, tested, len(tested), unusable))
+    return found
 
 
+@keeping_helpers()
 def evaluate(
     samples: Samples,
     candidates: Sequence[Candidate],
@@ -119,21 +137,17 @@ def evaluate(
 
     The pen candidates named in `at_desk` are also tried on changed signatures, a trained one in its first fold.
     """
-    signers, scored = samples.signers(), {}
+    signers, scored = samples.signers(), dict[str, Scored]()
     if not any(len(signer.samples[0]) > min(protocol.references) for signer in signers):
         raise InputError("too_few_signatures", f"no signer has more than {min(protocol.references)} genuine signatures")
     if len(signers) == 1 and len(signers[0].every()) == len(signers[0].samples[0]):
         raise InputError("too_few_signers", "error rates need forgeries, or a second signer")
     if extra and extra.sensor != samples.sensor:
         raise InputError("wrong_sensor", f"the extra training signatures are {extra.sensor}, not {samples.sensor}")
-    for candidate in candidates:
-        if isinstance(model := candidate.source, Model):
-            progress(candidate.name, 0, 1)
-            tested = _unseen(model, signers, samples)
-            scored[candidate.name] = score_signers(
-                model, _signers_for(model, samples, signers), tested, _own(protocol, candidate)
-            )
-            progress(candidate.name, 1, 1)
+    run = partial(run_on_cores, progress=progress)
+    for model in dict.fromkeys(c.source for c in candidates if isinstance(c.source, Model)):
+        own, tested = [c for c in candidates if c.source is model], _unseen(model, signers, samples)
+        scored |= _scored_by_name(model, own, _signers_for(model, samples, signers), tested, protocol, run)
     trainings = list(dict.fromkeys(c.source for c in candidates if isinstance(c.source, Training)))
     if trainings:
         jobs = [(training, members) for training in trainings for members in fold_members(signers, folds)[:most_folds]]
@@ -149,11 +163,11 @@ def evaluate(
             count, unusable = sum(part.signers for part in parts), sum(part.unusable for part in parts)
             scored[name] = replace(parts[0], trials=trials, accepted=accepted, signers=count, unusable=unusable)
     scored = {candidate.name: scored[candidate.name] for candidate in candidates}
-    figures = _figures(samples, signers, candidates, scored, protocol, folds)
+    figures = _figures(samples, signers, candidates, scored, protocol, folds, run)
     for name in at_desk if samples.sensor == "pen" else ():
         enrolled = _signers_for(model := scored[name].model, samples, signers)
         unseen = [enrolled[index] for index in scored[name].tested]
-        figures["methods"][name]["desk"] = desk_rows(model, samples, unseen, partial(progress, f"{name}, at a desk"))
+        figures["methods"][name]["desk"] = desk_rows(model, samples, unseen, run, f"{name}, at a desk")
     return Evaluation(samples, signers, scored, figures)
 
 
@@ -161,8 +175,18 @@ def _signers_for(model: Model, samples: Samples, usual: list[Signer]) -> list[Si
     return usual if model.recipe == Recipe() else samples.signers(recipe=model.recipe)
 
 
-def _own(protocol: Protocol, candidate: Candidate) -> Protocol:
-    return replace(protocol, with_forgeries=candidate.with_forgeries)
+def _scored_by_name(
+    model: Model,
+    candidates: Sequence[Candidate],
+    signers: Sequence[Signer],
+    tested: list[int],
+    protocol: Protocol,
+    run: Runner = in_process,
+) -> dict[str, Scored]:
+    """The candidates are this one model, enrolled in different ways."""
+    protocols = [replace(protocol, with_forgeries=one.with_forgeries) for one in candidates]
+    scored = score_each(model, signers, tested, protocols, None, run, candidates[0].name)
+    return dict(zip((one.name for one in candidates), scored))
 
 
 def _unseen(model: Model, signers: Sequence[Signer], samples: Samples) -> list[int]:
@@ -183,15 +207,15 @@ def _fold(
     device: str,
     job: tuple[Training, list[int]],
 ) -> dict[str, Scored]:
+    from mmsign.models.training.fitting import fit  # With its simulator, it takes half a second to import.
+
     training, tested = job
     signers = samples.signers(recipe=(recipe := Recipe(operators=training.verifier_class.operators)))
     known = {signer.name for signer in signers}
     others = [signer for index, signer in enumerate(signers) if index not in tested]
     others += [signer for signer in (extra.signers(recipe=recipe) if extra else ()) if signer.name not in known]
     model = fit(others, samples.sensor, training, device=device)
-    return {
-        c.name: score_signers(model, signers, tested, _own(protocol, c)) for c in candidates if c.source == training
-    }
+    return _scored_by_name(model, [one for one in candidates if one.source == training], signers, tested, protocol)
 
 
 def _figures(
@@ -201,9 +225,10 @@ def _figures(
     scored: dict[str, Scored],
     protocol: Protocol,
     folds: int,
+    run: Runner,
 ) -> dict[str, Any]:
-    methods = {}
-    for candidate in candidates:
+    methods, jobs = {}, [partial(summarise, one.trials, one.accepted, one.signers) for one in scored.values()]
+    for candidate, results in zip(candidates, run(operator.call, jobs, "error rates")):
         one, is_trained = scored[candidate.name], isinstance(candidate.source, Training)
         methods[candidate.name] = {
             "method": one.model.verifier.method,
@@ -214,7 +239,7 @@ def _figures(
             "signers": one.signers,
             "failures_to_acquire": one.unusable,
             "threshold_rests_on": one.model.calibration.basis,
-            "results": summarise(one.trials, one.accepted, one.signers),
+            "results": results,
         }
     return {
         "version": REPORT_VERSION,

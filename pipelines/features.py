@@ -5,7 +5,7 @@ A small archive goes through the same operator without Ray.
 
 import time
 import traceback
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import asdict, replace
 from functools import partial
 from itertools import chain
@@ -28,7 +28,7 @@ from mmsign.pipelines.ingest import relabelled
 from mmsign.pipelines.outcome import Outcome
 from mmsign.pipelines.runtime.cluster import is_local, is_ray_running, quiet_ray_data, ray_running, use_gpus
 from mmsign.pipelines.runtime.jobs import actor_pool, run_jobs
-from mmsign.pipelines.runtime.local_jobs import map_on_cores
+from mmsign.pipelines.runtime.local_jobs import each_on_cores
 from mmsign.pipelines.runtime.progress import ProgressCallback, silent
 
 REPORT = pa.schema([(name, pa.string()) for name in ("id", "result", "code", "message")])
@@ -36,8 +36,9 @@ REPORT = pa.schema([(name, pa.string()) for name in ("id", "result", "code", "me
 STOPS: dict[str, type[MmsignError]] = {"refused": InputError, "unavailable": Unavailable}
 ROWS_WORTH_RAY, BYTES_WORTH_RAY = 50_000, 1 << 30
 """With less, most of the wait would be Ray's start."""
-Run = Callable[[list[pa.Table]], Iterable[pa.Table]]
-"""Does the jobs of some blocks of a catalog, and gives their reports."""
+OnReport = Callable[[pa.Table], None]
+Run = Callable[[list[pa.Table], OnReport], None]
+"""Does the jobs of some blocks of a catalog, and hands on each report."""
 
 
 def build_features(
@@ -67,13 +68,13 @@ def build_features(
         outcome = Outcome(already=len(chosen) - len(waiting) - left_out, erased=left_out, set_aside=damaged)
         incomplete = [part for part in store.parts() if not is_up_to_date(store, part, recipe)]
         if _is_small(waiting.values(), device) and is_local(address) and not (recipe.operators or is_ray_running()):
-            _extract(archive, store, partial(_reports_here, store, recipe), waiting, outcome, progress)
+            _extract(archive, store, partial(_run_here, store, recipe), waiting, outcome, progress)
         elif waiting or incomplete:
             with ray_running(address):
                 adding = partial(_add_operators, store, recipe)
                 outcome.extended = sum(run_jobs(adding, incomplete, "adding columns", progress))
                 if waiting:
-                    on_ray = partial(_reports_on_ray, store, recipe, use_gpus(device, why_no_gpu))
+                    on_ray = partial(_run_on_ray, store, recipe, use_gpus(device, why_no_gpu))
                     _extract(archive, store, on_ray, waiting, outcome, progress)
         store.list_set_aside(outcome.set_aside)
     return outcome
@@ -156,7 +157,7 @@ class WritePart:
 def _extract(
     archive: Archive,
     store: FeatureStore,
-    reports_of: Run,
+    run: Run,
     waiting: dict[str, Archived],
     outcome: Outcome,
     progress: ProgressCallback,
@@ -165,30 +166,28 @@ def _extract(
         return
     total, started = len(waiting), time.monotonic()
 
-    def run(blocks: list[pa.Table]) -> None:
-        for report in reports_of(blocks):
-            for row in report.to_pylist():
-                count_report(row, waiting, outcome)
-            rate = outcome.size / (time.monotonic() - started) / 1e9
-            progress(f"features\t{rate:.3g} GB/s", total - len(waiting), total)
+    def count(report: pa.Table) -> None:
+        for row in report.to_pylist():
+            count_report(row, waiting, outcome)
+        rate = outcome.size / (time.monotonic() - started) / 1e9
+        progress(f"features\t{rate:.3g} GB/s", total - len(waiting), total)
 
     progress("features", 0, total)
-    run(catalog_blocks(archive, list(waiting.values())))
+    run(catalog_blocks(archive, list(waiting.values())), count)
     if waiting:
         # A lost job may have written its part all the same. If not, one capture may have killed its worker.
         for one in chain.from_iterable(map(store.ids, store.parts())):
             outcome.done += waiting.pop(one, None) is not None
-        run([block for item in waiting.values() for block in catalog_blocks(archive, [item])])
+        run([block for item in waiting.values() for block in catalog_blocks(archive, [item])], count)
     lost = "its worker died each time it was tried"
     outcome.set_aside += [SetAside.of(item.record.labels, "worker_lost", lost) for item in waiting.values()]
 
 
-def _reports_here(store: FeatureStore, recipe: Recipe, blocks: list[pa.Table]) -> Iterator[pa.Table]:
-    for _, report in map_on_cores(WritePart(store, recipe, "cpu"), [as_job(block) for block in blocks]):
-        yield report
+def _run_here(store: FeatureStore, recipe: Recipe, blocks: list[pa.Table], on_report: OnReport) -> None:
+    each_on_cores(WritePart(store, recipe, "cpu"), list(map(as_job, blocks)), lambda _, report: on_report(report))
 
 
-def _reports_on_ray(store: FeatureStore, recipe: Recipe, gpu: bool, blocks: list[pa.Table]) -> Iterator[pa.Table]:
+def _run_on_ray(store: FeatureStore, recipe: Recipe, gpu: bool, blocks: list[pa.Table], on_report: OnReport) -> None:
     if not blocks:
         return
     import ray.data
@@ -202,7 +201,8 @@ def _reports_on_ray(store: FeatureStore, recipe: Recipe, gpu: bool, blocks: list
         **actor_pool(len(blocks), gpu=gpu),
     )
     reports.context.max_errored_blocks = -1
-    yield from reports.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0)
+    for report in reports.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
+        on_report(report)
 
 
 def as_job(block: pa.Table) -> pa.Table:

@@ -1,16 +1,18 @@
 """Scores stored signatures again under a new model, and lists the verdicts that change."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from mmsign.formats.stores.dataset import Labels
-from mmsign.models.model import Model
+from mmsign.models.model import Decision, Model
 from mmsign.operators.features import Features, Recipe
+from mmsign.pipelines.runtime.local_jobs import run_on_cores
 from mmsign.pipelines.runtime.progress import ProgressCallback, silent
 from mmsign.pipelines.samples import Samples
 
-SIGNERS_AT_ONCE = 2000
+SIGNERS_AT_ONCE, SCORED_AT_ONCE = 2000, 64
 
 
 class Rescored(NamedTuple):
@@ -24,6 +26,8 @@ class Rescored(NamedTuple):
     new_accepted: bool
 
 
+Row = tuple[Labels, Features, Features]
+"""With its features for the old model, and for the new."""
 Enrolled = Callable[[Labels, Recipe], list[Features]]
 """Gives the references that a row's signer has elsewhere, under a recipe."""
 
@@ -42,30 +46,45 @@ def rescore(
         some = set(names[first : first + SIGNERS_AT_ONCE])
         # Rows come in the same order under any recipe.
         read = {recipe: list(samples.rows(some, recipe)) for recipe in {old.recipe, new.recipe}}
-        by_signer: dict[str, list[tuple[Labels, Features, Features]]] = defaultdict(list)
+        by_signer: dict[str, list[Row]] = defaultdict(list)
         for (labels, for_old), (_, for_new) in zip(read[old.recipe], read[new.recipe], strict=True):
             if for_old and for_new:
                 by_signer[labels.claimed].append((labels, for_old, for_new))
             else:
                 yield labels
-        for number, rows in enumerate(by_signer.values(), first + 1):
+        jobs = []
+        for rows in by_signer.values():
             rows.sort(key=lambda row: row[0].position)
-            yield from _rescore_signer(rows, old, new, references, enrolled)
-            progress("scoring", number, len(names))
+            elsewhere = {recipe: enrolled(rows[0][0], recipe) for recipe in read}
+            jobs.append((rows, elsewhere[old.recipe], elsewhere[new.recipe]))
+        work = partial(_rescore_signer, old, new, references)
+        shown = partial(_overall, progress, first, len(names))
+        for results in run_on_cores(work, jobs, "scoring", shown):
+            yield from results
+
+
+def _overall(progress: ProgressCallback, earlier: int, total: int, stage: str, done: float, _of: float) -> None:
+    progress(stage, earlier + done, total)
 
 
 def _rescore_signer(
-    rows: list[tuple[Labels, Features, Features]], old: Model, new: Model, references: int, enrolled: Enrolled
-) -> Iterator[Rescored | Labels]:
-    elsewhere = {recipe: enrolled(rows[0][0], recipe) for recipe in {old.recipe, new.recipe}}
-    own = [] if elsewhere[old.recipe] else [row for row in rows if row[0].label == "genuine"][:references]
-    if not own and not elsewhere[old.recipe]:
-        yield from (labels for labels, *_ in rows)
-        return
-    old_template = old.enrol([old.prepare(one) for one in elsewhere[old.recipe] or [row[1] for row in own]])
-    new_template = new.enrol([new.prepare(one) for one in elsewhere[new.recipe] or [row[2] for row in own]])
-    for labels, for_old, for_new in (row for row in rows if row not in own):
-        was, now = old.decide(old_template, old.prepare(for_old)), new.decide(new_template, new.prepare(for_new))
-        yield Rescored(
-            labels.name, labels.claimed, labels.label, labels.date, was.score, was.accepted, now.score, now.accepted
-        )
+    old: Model, new: Model, references: int, job: tuple[list[Row], list[Features], list[Features]]
+) -> Sequence[Rescored | Labels]:
+    """The job is a signer's rows, and their references from elsewhere for the old model and the new."""
+    rows, for_old, for_new = job
+    own = [] if for_old else [row for row in rows if row[0].label == "genuine"][:references]
+    if not own and not for_old:
+        return [labels for labels, *_ in rows]
+    asked = [row for row in rows if row not in own]
+    was = _decisions(old, for_old or [row[1] for row in own], [row[1] for row in asked])
+    now = _decisions(new, for_new or [row[2] for row in own], [row[2] for row in asked])
+    return [
+        Rescored(one.name, one.claimed, one.label, one.date, before.score, before.accepted, after.score, after.accepted)
+        for (one, *_), before, after in zip(asked, was, now)
+    ]
+
+
+def _decisions(model: Model, references: list[Features], asked: list[Features]) -> list[Decision]:
+    template = model.enrol([model.prepare(one) for one in references])
+    batches = (asked[first : first + SCORED_AT_ONCE] for first in range(0, len(asked), SCORED_AT_ONCE))
+    return [one for some in batches for one in model.decide_each(template, list(map(model.prepare, some)))]

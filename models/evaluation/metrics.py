@@ -36,24 +36,24 @@ class RankedScores:
     """Scores sorted once, so that a curve under any weighting of them costs one pass."""
 
     def __init__(self, scores: Scores, is_genuine: NDArray[np.bool_]) -> None:
-        thresholds, self._rank = np.unique(scores, return_inverse=True)
-        self._thresholds, self._is_genuine = np.r_[thresholds, np.inf], is_genuine
+        thresholds, rank = np.unique(scores, return_inverse=True)
+        self._thresholds, self._is_genuine = np.append(thresholds, np.inf), is_genuine
+        # One count serves both classes. Each begins with an empty bin, for the threshold that accepts everything.
+        self._bins = rank + 1 + np.where(is_genuine, 0, len(self._thresholds))
 
-    def curve(self, weights: Scores | float = 1.0) -> ErrorCurve:
-        genuine, forged = (
-            np.r_[0, np.bincount(self._rank, weights * chosen, len(self._thresholds) - 1).cumsum()]
-            for chosen in (self._is_genuine, ~self._is_genuine)
-        )
+    def curve(self, weights: Scores | None = None) -> ErrorCurve:
+        genuine, forged = np.bincount(self._bins, weights, 2 * len(self._thresholds)).reshape(2, -1).cumsum(axis=1)
         return ErrorCurve(self._thresholds, 1 - forged / forged[-1], genuine / genuine[-1])
 
     def resampled(self, signers: NDArray[np.intp], rounds: int = 200) -> Iterator[ErrorCurve]:
         """Curves over signers drawn with replacement: one signer's trials are far from independent."""
         _, index = np.unique(signers, return_inverse=True)
         count, random = index.max() + 1, np.random.default_rng(0)
+        with_genuine, with_forged = np.unique(index[self._is_genuine]), np.unique(index[~self._is_genuine])
         for _ in range(rounds):
-            weights = np.bincount(random.integers(count, size=count), minlength=count)[index].astype(float)
-            if weights[self._is_genuine].any() and weights[~self._is_genuine].any():
-                yield self.curve(weights)
+            drawn = np.bincount(random.integers(count, size=count), minlength=count)
+            if drawn[with_genuine].any() and drawn[with_forged].any():
+                yield self.curve(drawn.astype(float)[index])
 
 
 def error_curve(genuine: Scores, forged: Scores) -> ErrorCurve:

@@ -1,4 +1,4 @@
-"""Cuts long work on many signers into jobs, for whatever runs them: this process, or Ray."""
+"""Cuts long work on many signers into jobs, for whatever runs them: this process, its helpers, or Ray."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mmsign.models.evaluation.trials import TRIAL, Protocol, Signer, Trials, run_trials
+from mmsign.models.evaluation.trials import TRIAL, Mode, Protocol, Signer, Trials, run_modes
 from mmsign.models.verifier import Verifier
 
 Runner = Callable[[Callable[[Any], Any], Sequence[Any], str], list[Any]]
@@ -29,5 +29,18 @@ def runs_of(count: int, shortest: int) -> list[range]:
 
 def spread_trials(verifier: Verifier, signers: Sequence[Signer], protocol: Protocol, run: Runner, stage: str) -> Trials:
     """What `run_trials` gives, a few signers to a job."""
-    work = partial(run_trials, verifier, signers, protocol, None)
-    return np.concatenate([np.empty(0, TRIAL), *run(work, runs_of(len(signers), FEWEST_SIGNERS_A_JOB), stage)])
+    return spread_modes([(verifier, protocol)], signers, run, stage)[0]
+
+
+def spread_modes(
+    modes: Sequence[Mode],
+    signers: Sequence[Signer],
+    run: Runner,
+    stage: str,
+    questioned: Sequence[Signer] | None = None,
+    enrolled: int | None = None,
+) -> list[Trials]:
+    """What `run_modes` gives for all signers, or for the first so many `enrolled`."""
+    jobs = runs_of(len(signers) if enrolled is None else enrolled, FEWEST_SIGNERS_A_JOB)
+    found = run(partial(run_modes, modes, signers, questioned), jobs, stage)
+    return [np.concatenate([np.empty(0, TRIAL), *(job[place] for job in found)]) for place in range(len(modes))]

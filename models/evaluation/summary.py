@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mmsign.models.evaluation.metrics import RankedScores
 from mmsign.models.evaluation.trials import GENUINE, IMITATIVE, KINDS, RANDOM, SKILLED, Trials, ranked
 
 SUBSETS, SUBSET_ROUNDS = 5, 20
@@ -31,7 +32,7 @@ def summarise(trials: Trials, accepted: NDArray[np.bool_], signers: int) -> list
             curve = scores.curve()
             genuine, forged = passed[own["kind"] == GENUINE], passed[own["kind"] == kind]
             resampled = [one.equal_error_rate for one in scores.resampled(chosen["signer"])]
-            by_signer = np.split(chosen[np.argsort(chosen["signer"], kind="stable")], _starts(chosen["signer"]))
+            by_signer = np.split(np.argsort(chosen["signer"], kind="stable"), _starts(chosen["signer"]))
             rows.append(
                 {
                     "references": count,
@@ -39,7 +40,7 @@ def summarise(trials: Trials, accepted: NDArray[np.bool_], signers: int) -> list
                     "forgery": KINDS[kind],
                     "eer": curve.equal_error_rate,
                     "eer_interval": np.quantile(resampled, [0.025, 0.975]).tolist(),
-                    "eer_per_signer": float(np.mean(_rates(by_signer, kind) or [curve.equal_error_rate])),
+                    "eer_per_signer": float(np.mean(_rates(chosen, by_signer) or [curve.equal_error_rate])),
                     "accuracy": float(genuine.mean() + 1 - forged.mean()) / 2,
                     "accuracy_at_even_odds": float(np.mean([right.mean() for right in _by_odds(own, kind)])),
                     "false_accepts": float(forged.mean()),
@@ -49,7 +50,7 @@ def summarise(trials: Trials, accepted: NDArray[np.bool_], signers: int) -> list
                     "genuine_trials": len(genuine),
                     "forgery_trials": len(forged),
                     "failures_to_enrol": signers - len(np.unique(own["signer"])),
-                    "subsets": _subset_test(by_signer, kind),
+                    "subsets": _subset_test(chosen, by_signer),
                 }
             )
     return rows
@@ -64,11 +65,14 @@ def _starts(signers: NDArray[np.intp]) -> NDArray[np.intp]:
     return np.unique(signers, return_counts=True)[1].cumsum()[:-1]
 
 
-def _rates(groups: list[Trials], kind: int) -> list[float]:
-    return [found[0].curve().equal_error_rate for group in groups if (found := ranked(group, kind))]
+def _rates(trials: Trials, groups: list[NDArray[np.intp]]) -> list[float]:
+    """The equal error rate of each group of these rows that has both genuine and forged ones."""
+    scores, is_genuine = trials["score"].copy(), trials["kind"] == GENUINE
+    both = (rows for rows in groups if 0 < np.count_nonzero(is_genuine[rows]) < len(rows))
+    return [RankedScores(scores[rows], is_genuine[rows]).curve().equal_error_rate for rows in both]
 
 
-def _subset_test(by_signer: list[Trials], kind: int) -> dict[str, float] | None:
+def _subset_test(trials: Trials, by_signer: list[NDArray[np.intp]]) -> dict[str, float] | None:
     """The pen paper's check that a rate does not hang on who was tested: five disjoint subsets, twenty times."""
     if len(by_signer) < SUBSETS:
         return None
@@ -76,5 +80,5 @@ def _subset_test(by_signer: list[Trials], kind: int) -> dict[str, float] | None:
     subsets = (
         part for _ in range(SUBSET_ROUNDS) for part in np.array_split(random.permutation(len(by_signer)), SUBSETS)
     )
-    rates = _rates([np.concatenate([by_signer[signer] for signer in subset]) for subset in subsets], kind)
+    rates = _rates(trials, [np.concatenate([by_signer[signer] for signer in subset]) for subset in subsets])
     return {name: float(getattr(np, name)(rates)) for name in ("mean", "std", "min", "max")}

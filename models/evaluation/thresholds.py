@@ -1,6 +1,6 @@
 """Sets a model's thresholds from signers. They loosen only where enough forgeries show that the rate still holds."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -18,8 +18,8 @@ from mmsign.models.evaluation.calibration import (
     fit_calibration,
     no_looser_than,
 )
-from mmsign.models.evaluation.spreading import Runner, in_process, runs_of, spread_trials
-from mmsign.models.evaluation.trials import GENUINE, Protocol, Signer, group_by_signer
+from mmsign.models.evaluation.spreading import Runner, in_process, runs_of, spread_modes
+from mmsign.models.evaluation.trials import GENUINE, Protocol, Signer, Trials, group_by_signer
 from mmsign.models.model import Model, signer_mark
 from mmsign.models.verifier import Verifier
 from mmsign.operators.features import Features, Recipe
@@ -27,6 +27,7 @@ from mmsign.operators.simulation.devices import usable_features
 from mmsign.operators.simulation.signers import Generated, generated_set
 
 STAND_IN_SEED = 901
+STRANGERS = 12
 CARRIED = "; carried over to new weights"
 FEWEST_GENERATED_A_JOB = 24
 _generated: dict[tuple[object, ...], list[Signer]] = {}
@@ -63,10 +64,27 @@ def calibrations(
     run: Runner = in_process,
 ) -> tuple[Calibration, Calibration | None]:
     """For enrolment without forgeries, and with them where the verifier learns from them."""
-    plain = _calibration(verifier, recipe, signers, rate, start, run, with_forgeries=False)
-    if not verifier.learns_from_forgeries:
-        return plain, None
-    return plain, _calibration(verifier, recipe, signers, rate, start, run, with_forgeries=True)
+    # Adapting a network to every draw is what calibrating it costs.
+    draws, ways = (1, (False, True)) if verifier.learns_from_forgeries else (2, (False,))
+    protocols = [
+        Protocol(CALIBRATED_REFERENCES, draws, STRANGERS, with_forgeries, retimed=True) for with_forgeries in ways
+    ]
+    tried: dict[tuple[int, bool], list[Trials]] = {}
+
+    def trials_of(with_forgeries: bool, some: Sequence[Signer], note: str, earlier: Model | None) -> Trials:
+        """Both ways are tried at once, since they compare the same pairs."""
+        if (key := (id(some), earlier is None)) not in tried:
+            modes = [
+                (earlier.calibrated_verifier(one.with_forgeries) if earlier else verifier, one) for one in protocols
+            ]
+            tried[key] = spread_modes(modes, some, run, f"calibrating\t{note}")
+        return tried[key][with_forgeries]
+
+    plain, *adapted = (
+        _calibration(verifier, recipe, signers, rate, start, run, partial(trials_of, way), with_forgeries=way)
+        for way in ways
+    )
+    return plain, adapted[0] if adapted else None
 
 
 def _calibration(
@@ -76,14 +94,11 @@ def _calibration(
     rate: float,
     start: Model | None,
     run: Runner,
+    trials_of: Callable[[Sequence[Signer], str, Model | None], Trials],
     *,
     with_forgeries: bool,
 ) -> Calibration:
-    # Adapting a network to every draw is what calibrating it costs.
-    draws = 1 if verifier.learns_from_forgeries else 2
-    protocol = Protocol(CALIBRATED_REFERENCES, draws, random_forgeries=12, with_forgeries=with_forgeries, retimed=True)
-    stage = "calibrating, given forgeries" if with_forgeries else "calibrating"
-    trials = spread_trials(verifier, signers, protocol, run, stage)
+    trials = trials_of(signers, "", None)
     prior = start.calibration_for(with_forgeries) if start and start.verifier is verifier else None
     is_measurable = enough_forgeries(trials[trials["references"] == 1], rate)
     if not is_measurable and (prior is None or rate < prior.false_accept_rate):
@@ -91,16 +106,16 @@ def _calibration(
         radars = (sample.features.profile for signer in signers for sample in signer.every() if recipe.operators)
         count = max(round(FEWEST_EXPECTED_ACCEPTS / rate / 10), 20)
         stand_ins = generated_stand_ins(verifier.sensor, recipe, count, next(radars, None), run)
-        generated = spread_trials(verifier, stand_ins, protocol, run, f"{stage}\ton generated signers")
+        generated = trials_of(stand_ins, "on generated signers", None)
         if recipe.operators and not enough_forgeries(generated[generated["references"] == 1], rate):
             refused = sum(signer.unusable for signer in stand_ins)
             message = f"the method's operators refused {refused} of the generated signatures that would stand in"
             raise InputError("too_few_forgeries", f"there are too few forgeries to set a threshold, and {message}")
         prior = fit_calibration(generated, rate, _basis(stand_ins), prior, only_tighten=True)
         if start and start.verifier is not verifier:
-            old, old_verifier = start.calibration_for(with_forgeries), start.calibrated_verifier(with_forgeries)
+            old = start.calibration_for(with_forgeries)
             for tried, new_trials in ((stand_ins, generated), (signers, trials)):
-                old_trials = spread_trials(old_verifier, tried, protocol, run, f"{stage}\tagainst the earlier model")
+                old_trials = trials_of(tried, "against the earlier model", start)
                 prior = no_looser_than(prior, new_trials, old, old_trials)
             basis = old.basis.partition(CHECKED)[0].removesuffix(CARRIED) + CARRIED
             prior = replace(prior, basis=basis, false_accept_rate=min(rate, old.false_accept_rate))

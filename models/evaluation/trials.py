@@ -1,6 +1,6 @@
 """Runs a verifier over signers: the protocol behind validation, calibration and evaluation."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
@@ -92,39 +92,56 @@ class Enrolment(NamedTuple):
     """One for each questioned signature, not yet scored."""
 
 
-def enrolments(
-    verifier: Verifier,
-    signers: Sequence[Signer],
-    protocol: Protocol,
-    questioned: Sequence[Signer] | None = None,
-    only: Iterable[int] | None = None,
-) -> Iterator[Enrolment]:
-    """`questioned` may hold the same signatures recorded in another scene; the references stay those of `signers`.
+Mode = tuple[Verifier, Protocol]
+"""Several of these are one method with one set of weights, enrolled or tried in different ways."""
 
-    `only` names the signers to enrol. The rest still supply random forgeries.
-    """
-    prepare = cache(verifier.prepare)
+
+def enrolments(verifier: Verifier, signers: Sequence[Signer], protocol: Protocol) -> Iterator[Enrolment]:
+    """Every signer's, for each number of references and each draw."""
+    return (enrolment for _, enrolment in _enrolments([(verifier, protocol)], signers, None, None))
+
+
+def _enrolments(
+    modes: Sequence[Mode], signers: Sequence[Signer], questioned: Sequence[Signer] | None, only: Iterable[int] | None
+) -> Iterator[tuple[int, Enrolment]]:
+    """Each with the place of its mode. A signer's modes follow each other, so no pair is compared twice."""
+    shared = modes[0][0]
+    prepare, is_retimed = cache(shared.prepare), any(protocol.retimed for _, protocol in modes)
     for index in range(len(signers)) if only is None else only:
-        improved = [verifier.prepare(one) for one in _improved(signers[index])] if protocol.retimed else []
-        with verifier.remembering():
-            for count, draw, chosen, shown, tested in _draws(signers, index, protocol):
-                if questioned is not None:
-                    used = {sample_at(signers, key).labels.name for key in chosen + shown}
-                    every = _everything(questioned, index, protocol)
-                    tested = [key for key in every if sample_at(questioned, key).labels.name not in used]
-                if not tested:
-                    continue
-                asked = [prepare(sample_at(questioned or signers, key).features) for key in tested]
-                again = [number for kind, _, number in tested if kind == SKILLED and improved]
-                tested += [(RETIMED, index, number) for number in again]
-                asked += [improved[number] for number in again]
-                trials = np.zeros(len(tested), TRIAL)
-                trials["signer"], trials["references"], trials["draw"] = index, count, draw
-                trials["kind"], trials["author"], trials["number"] = np.transpose(tested)
-                template = verifier.enrol(
-                    *([prepare(sample_at(signers, key).features) for key in keys] for keys in (chosen, shown))
-                )
-                yield Enrolment(template, asked, trials)
+        improved = [shared.prepare(one) for one in _improved(signers[index])] if is_retimed else []
+        with shared.remembering():
+            for place, mode in enumerate(modes):
+                for enrolment in _signers_enrolments(*mode, signers, questioned, index, prepare, improved):
+                    yield place, enrolment
+
+
+def _signers_enrolments(
+    verifier: Verifier,
+    protocol: Protocol,
+    signers: Sequence[Signer],
+    questioned: Sequence[Signer] | None,
+    index: int,
+    prepare: Callable[[Features], Prepared],
+    improved: Sequence[Prepared],
+) -> Iterator[Enrolment]:
+    for count, draw, chosen, shown, tested in _draws(signers, index, protocol):
+        if questioned is not None:
+            used = {sample_at(signers, key).labels.name for key in chosen + shown}
+            every = _everything(questioned, index, protocol)
+            tested = [key for key in every if sample_at(questioned, key).labels.name not in used]
+        if not tested:
+            continue
+        asked = [prepare(sample_at(questioned or signers, key).features) for key in tested]
+        again = [number for kind, _, number in tested if kind == SKILLED and protocol.retimed and improved]
+        tested += [(RETIMED, index, number) for number in again]
+        asked += [improved[number] for number in again]
+        trials = np.zeros(len(tested), TRIAL)
+        trials["signer"], trials["references"], trials["draw"] = index, count, draw
+        trials["kind"], trials["author"], trials["number"] = np.transpose(tested)
+        template = verifier.enrol(
+            *([prepare(sample_at(signers, key).features) for key in keys] for keys in (chosen, shown))
+        )
+        yield Enrolment(template, asked, trials)
 
 
 def _improved(signer: Signer) -> list[Features]:
@@ -135,21 +152,28 @@ def _improved(signer: Signer) -> list[Features]:
     return [without_pressure(retimed(features, rows)) for features in skilled]
 
 
-def run_trials(
-    verifier: Verifier,
+def run_trials(verifier: Verifier, signers: Sequence[Signer], protocol: Protocol) -> Trials:
+    return run_modes([(verifier, protocol)], signers)[0]
+
+
+def run_modes(
+    modes: Sequence[Mode],
     signers: Sequence[Signer],
-    protocol: Protocol,
     questioned: Sequence[Signer] | None = None,
     only: Iterable[int] | None = None,
-) -> Trials:
-    found = [np.empty(0, TRIAL)]
-    for enrolment in enrolments(verifier, signers, protocol, questioned, only):
-        enrolment.trials["score"] = verifier.score(enrolment.template, enrolment.questioned)
+) -> list[Trials]:
+    """Each mode's trials. `only` names the signers to enrol; the rest still supply random forgeries.
+
+    `questioned` may hold the same signatures recorded in another scene; the references stay those of `signers`.
+    """
+    found = [[np.empty(0, TRIAL)] for _ in modes]
+    for place, enrolment in _enrolments(modes, signers, questioned, only):
+        enrolment.trials["score"] = modes[place][0].score(enrolment.template, enrolment.questioned)
         if not np.isfinite(enrolment.trials["score"]).all():
             name = signers[enrolment.trials["signer"][0]].name
             raise InputError("no_score", f"the method gave NaN or an infinity as a score for {name}")
-        found.append(enrolment.trials)
-    return np.concatenate(found)
+        found[place].append(enrolment.trials)
+    return [np.concatenate(own) for own in found]
 
 
 def ranked(trials: Trials, *forgeries: int) -> tuple[RankedScores, Trials] | None:

@@ -3,11 +3,12 @@
 import pickle
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
 from mmsign.formats.errors import MmsignError, Unavailable
-from mmsign.pipelines.runtime.cluster import SPARE_CPUS, is_own_cluster, quiet_ray_data, ray_running
+from mmsign.pipelines.runtime.cluster import SPARE_CPUS, is_local, is_own_cluster, quiet_ray_data, ray_running
+from mmsign.pipelines.runtime.local_jobs import keeping_helpers
 from mmsign.pipelines.runtime.progress import ProgressCallback, silent
 
 Job = TypeVar("Job")
@@ -20,12 +21,12 @@ MOST_CLUSTER_WORKERS = 1024
 MANY_JOBS_A_WORKER = 8
 """With more, each actor is handed its next job early. With fewer, that would leave others idle at the end."""
 SIGNERS_WORTH_RAY = 60
-"""Trials on fewer are over about as soon as Ray has started."""
+"""Trials on fewer are over about as soon as a cluster's workers have started."""
 
 
-def ray_for(signers: int, address: str | None) -> AbstractContextManager[None]:
-    """Ray for trials on so many signers, where that pays."""
-    return ray_running(address) if signers >= SIGNERS_WORTH_RAY else nullcontext()
+def ray_for(signers: int, address: str | None) -> AbstractContextManager[Any]:
+    """For trials on so many signers: the cluster, where there is one and it pays, or else this machine's cores."""
+    return ray_running(address) if signers >= SIGNERS_WORTH_RAY and not is_local(address) else keeping_helpers()
 
 
 def _workers(*, gpu: bool) -> tuple[int, int]:

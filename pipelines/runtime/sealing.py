@@ -10,6 +10,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from mmsign.models.evaluation.spreading import Runner
 from mmsign.pipelines.runtime.cluster import is_ray_running
 from mmsign.pipelines.runtime.jobs import run_jobs
+from mmsign.pipelines.runtime.local_jobs import run_on_cores
 from mmsign.pipelines.runtime.progress import ProgressCallback
 
 NONCE_BYTES = 12
@@ -60,19 +61,14 @@ class RunKey:
 
 
 def sealed_runner(progress: ProgressCallback) -> Runner:
-    """Runs jobs on Ray while it is running, with the work and its results encrypted. Otherwise, in this process."""
+    """Runs jobs on Ray while it is running, with the work and its results encrypted. Otherwise, on this machine."""
     run_key = cache(RunKey)
 
     def run(work: Callable[[Any], Any], jobs: Sequence[Any], stage: str) -> list[Any]:
         if is_ray_running():
             key = run_key()
             return [key.open(one) for one in run_jobs(partial(_sealed_job, key, key.seal(work)), jobs, stage, progress)]
-        results: list[Any] = []
-        for job in jobs:
-            progress(stage, len(results), len(jobs))
-            results.append(work(job))
-            progress(stage, len(results), len(jobs))
-        return results
+        return run_on_cores(work, jobs, stage, progress)
 
     return run
 

@@ -61,21 +61,23 @@ class Table:
     def _decimal_mark(self, cells: dict[str, list[str]]) -> str:
         if self.separator in ", " and not any("," in "".join(column) for column in cells.values()):
             return "."
-        marked = [
+        marked = (
             (cell, line, name)
             for name, column in cells.items()
             for cell, line in zip(column, self.lines)
             if "," in cell or "." in cell
-        ]
-        for cell, _, _ in marked:
+        )
+        first = None
+        for cell, line, name in marked:
+            first = first or (cell, line, name)
             mark = max(",.", key=cell.rfind)
             if cell.count(mark) > 1:
                 return "," if mark == "." else "."
             if not GROUPED[mark].fullmatch(cell):
                 return mark
-        if not marked:
+        if not first:
             return "."
-        cell, line, name = marked[0]
+        cell, line, name = first
         raise InputError(
             "ambiguous_number",
             f"line {line}: {name} is {cell!r}, whose mark could be decimal or group thousands; save without grouping",
@@ -83,10 +85,10 @@ class Table:
 
     def _column(self, name: str, column: list[str], mark: str) -> NDArray[np.float64]:
         group = "," if mark == "." else "."
-        if mark == "." and group not in "".join(column):
-            empty = column.count("")
+        if group not in "".join(column):
+            cells, empty = column if mark == "." else [cell.replace(",", ".") for cell in column], column.count("")
             try:
-                values = np.array([cell or np.nan for cell in column] if empty else column, float)
+                values = np.array([cell or np.nan for cell in cells] if empty else cells, float)
                 if np.isfinite(values).sum() == len(column) - empty:
                     return values
             except ValueError:
@@ -105,6 +107,18 @@ class Table:
             if not np.isfinite(values[row]):
                 raise InputError("not_a_number", f"line {self.lines[row]}: {name} is {cell[:40]!r}, not a number")
         return values
+
+
+def plain_numbers(lines: Sequence[str], separator: str | None = None) -> NDArray[np.float64] | None:
+    """[line, column], several times as fast as cell by cell. None if any cell needs a closer look.
+
+    Empty lines are passed over, and there must be another. Without a separator, spaces part the cells.
+    """
+    try:
+        values = np.loadtxt(lines, delimiter=separator, comments=None, ndmin=2)
+    except ValueError:
+        return None
+    return values if np.isfinite(values).all() else None
 
 
 def column_name(heading: str) -> str:

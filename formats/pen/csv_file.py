@@ -3,34 +3,37 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mmsign.formats.errors import InputError
 from mmsign.formats.pen.clock import WHAT_TO_EXPORT, could_hold_times, no_times
 from mmsign.formats.pen.columns import TEXT_ROLES, Numbers, trace_of
-from mmsign.formats.pen.headings import choose_columns, grows_downwards
+from mmsign.formats.pen.headings import Column, choose_columns, grows_downwards
 from mmsign.formats.pen.trace import MAX_PEN_POINTS, PenTrace
-from mmsign.formats.tables import SEPARATORS, column_name, find_table
+from mmsign.formats.tables import SEPARATORS, column_name, find_table, plain_numbers
 
 NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
 HEAD_CHARACTERS = 8192
 """Enough of a file to find its header in, or to tell that it has none."""
-PLAIN_TABLE = re.compile(r'(\w[^\r\n"]*)\r?\n([-.0-9][-+.,0-9eE\r\n]*)')
+PLAIN_TABLE = re.compile(r'(\w[^\r\n"]{0,2000})\r?\n([-.0-9][-+.,0-9eE\r\n]*)')
 """A header and rows of numbers, as programs write them."""
 
 
+class _Layout(NamedTuple):
+    header: list[str]
+    columns: dict[str, Column]
+    y_down: bool
+
+
 def parse_csv(text: str) -> PenTrace:
-    header: list[str] = []
-
-    def choose(row: list[str]) -> list[int]:
-        header[:] = map(str.strip, row)
-        return [header.index(column.heading) for column in choose_columns(header).values()]
-
     plain = PLAIN_TABLE.fullmatch(text)
-    if plain and find_table(plain[1], choose, ",") and (trace := _plain_trace(header, plain[2])):
+    if plain and (layout := _plain_layout(plain[1])) and (trace := _plain_trace(layout, plain[2])):
         return trace
+    header: list[str] = []
+    choose = partial(_choose, header)
     table = find_table(text, choose, f"{SEPARATORS}|", MAX_PEN_POINTS)
     if not table and (head := _spaced(text[:HEAD_CHARACTERS])).strip() and find_table(head, choose, " "):
         table = find_table(_spaced(text), choose, " ", MAX_PEN_POINTS)
@@ -48,19 +51,30 @@ def parse_csv(text: str) -> PenTrace:
     return trace_of(columns, cells, to_numbers, y_down=grows_downwards(header, columns))
 
 
-def _plain_trace(header: list[str], rows: str) -> PenTrace | None:
-    """NumPy reads rows that are all numbers several times as fast. None if any cell needs a closer look."""
-    try:
-        values = np.loadtxt(rows.splitlines(), delimiter=",", ndmin=2)
-    except ValueError:
+def _choose(header: list[str], row: list[str]) -> list[int]:
+    """The places of the columns that this row names. It is left in `header`."""
+    header[:] = map(str.strip, row)
+    return [header.index(column.heading) for column in choose_columns(header).values()]
+
+
+@lru_cache(maxsize=16)
+def _plain_layout(line: str) -> _Layout | None:
+    """The files of a data set begin alike. None unless this is a header of columns of numbers."""
+    header: list[str] = []
+    if not find_table(line, partial(_choose, header), ",") or (columns := choose_columns(header)).keys() & TEXT_ROLES:
         return None
-    columns = choose_columns(header)
-    is_regular = values.shape[1] == len(header) and len(values) <= MAX_PEN_POINTS and np.isfinite(values).all()
-    if not is_regular or columns.keys() & TEXT_ROLES:
+    return _Layout(header, columns, grows_downwards(header, columns))
+
+
+def _plain_trace(layout: _Layout, rows: str) -> PenTrace | None:
+    header, columns, y_down = layout
+    if (values := plain_numbers(rows.splitlines(), ",")) is None:
+        return None
+    if values.shape[1] != len(header) or len(values) > MAX_PEN_POINTS:
         return None
     cells: dict[str, Any] = {role: values[:, header.index(column.heading)].copy() for role, column in columns.items()}
     return trace_of(
-        columns, cells, lambda chosen: {role: cells[role] for role in chosen}, y_down=grows_downwards(header, columns)
+        columns, cells, lambda chosen: {role: cells[role] for role in chosen}, y_down=y_down
     )
 
 

@@ -49,6 +49,8 @@ def parse_pen(data: bytes) -> PenTrace:
 
 def _refuse_oversized(data: bytes) -> None:
     """By counting alone: parsing takes a hundred times as long, and thirty times the file's size in memory."""
+    if len(data) <= MOST_ENTRIES and not XML_START.match(data):
+        return
     values = max(data.count(mark) for mark in (b",", b";", b"\t", b"|"))
     if values <= MAX_PEN_VALUES < data.count(b" ") and not JSON_START.match(data):
         values = sum(data.count(b"%d " % digit) for digit in range(10))  # Spaces may also align or indent.

@@ -27,12 +27,15 @@ OTHER_FILES = {
     rb"PK\x03\x04|\xd0\xcf\x11\xe0": "this is a zip file, or a workbook or document; save the points as CSV UTF-8",
     rb"RIFF....UINK": f"Wacom's Universal Ink Model is not read; {WHAT_TO_EXPORT}",
 }
+ANY_FOREIGN = re.compile(b"|".join([*WITHOUT_TIMES.values(), *OTHER_FILES]), re.DOTALL)
 HEAD_BYTES = 4096
 
 
 def foreign_file(data: bytes) -> InputError | None:
     """The refusal that says what this file is, if it is of such a kind."""
     head = data[:HEAD_BYTES].removeprefix(b"\xef\xbb\xbf").lstrip()
+    if not ANY_FOREIGN.match(head):
+        return None
     for kind, start in WITHOUT_TIMES.items():
         if re.match(start, head, re.DOTALL):
             return no_times(f"this is {kind}, which")

@@ -221,7 +221,7 @@ def _decoded(traces: list[tuple[Element, Context]]) -> Iterator[Numbers]:
                 decoder.order = EXPLICIT
         else:
             stroke, decoders = stroke + 1, fresh
-        values = np.array(decode_trace(element.text or "", decoders, context.regular))
+        values = decode_trace(element.text or "", decoders, context.regular)
         part = {one.role: column * one.factor for one, column in zip(context.channels, values.T) if one.role}
         ones = np.ones(len(values))
         if (kind := element.get("type", "penDown")) == "penUp":

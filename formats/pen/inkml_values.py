@@ -3,12 +3,19 @@
 import math
 import re
 
+import numpy as np
+from numpy.typing import NDArray
+
 from mmsign.formats.errors import InputError
+from mmsign.formats.tables import plain_numbers
 
 NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|#[0-9A-Fa-f]{1,16}"
 VALUE = re.compile(rf"""([!'"]?)\s*+(?:(-?)\s*+({NUMBER})|([TF*?]))\s*+|.""")
 """Nothing need stand between two values, as in `3-5'2`. The last choice matches what is no value."""
 EXPLICIT, FIRST_DIFFERENCE, SECOND_DIFFERENCE = "!", "'", '"'
+PLAIN_TRACE = re.compile(r"\s*+[-.0-9][-.,0-9 \t\r\n]*+")
+"""Only explicit values, as most writers give them."""
+FEWEST_PLAIN = 6
 
 
 class ChannelDecoder:
@@ -42,10 +49,20 @@ class ChannelDecoder:
         return value
 
 
-def decode_trace(text: str, decoders: list[ChannelDecoder], regular: int) -> list[list[float]]:
-    """[point][channel]. Channels after the `regular` ones are intermittent: left out, they stay as they were."""
+def decode_trace(text: str, decoders: list[ChannelDecoder], regular: int) -> NDArray[np.float64]:
+    """[point, channel]. Channels after the `regular` ones are intermittent: left out, they stay as they were."""
+    points = text.strip().removesuffix(",").split(",")
+    if len(points) > FEWEST_PLAIN and PLAIN_TRACE.fullmatch(text):
+        values = plain_numbers([point.strip() for point in points])
+        if values is not None and values.shape == (len(points), len(decoders)):
+            _one_by_one(points[-3:], decoders, regular)  # A continuation may go on from their speed and acceleration.
+            return values
+    return np.array(_one_by_one(points, decoders, regular))
+
+
+def _one_by_one(texts: list[str], decoders: list[ChannelDecoder], regular: int) -> list[list[float]]:
     points = []
-    for number, point in enumerate(text.strip().removesuffix(",").split(","), 1):
+    for number, point in enumerate(texts, 1):
         values = VALUE.finditer(point := point.strip())
         try:
             row = [decoder.next(*value.groups("")) for decoder, value in zip(decoders, values)]

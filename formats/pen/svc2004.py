@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from mmsign.formats.errors import InputError
 from mmsign.formats.pen.clock import SECONDS_PER_UNIT, could_hold_times, no_times, settle_unit
 from mmsign.formats.pen.trace import PenTrace, require_few_points
+from mmsign.formats.tables import plain_numbers
 
 SVC_COLUMNS = ("x", "y", "t", "button", "azimuth", "altitude", "pressure")
 SVC_START = re.compile(r"\s*(\d{1,9})[ \t]*[\r\n]+\s*-?[\d.]+[ \t]+-?[\d.]+\s")
@@ -20,17 +21,9 @@ SHORTEST_HOVER = 8
 
 def parse_svc(count: int, body: str) -> PenTrace:
     require_few_points(count)
-    rows = [cells for line in body.splitlines() if (cells := line.split(maxsplit=len(SVC_COLUMNS)))]
-    if len(rows) != count:
-        raise InputError("bad_pen_file", f"the first line promises {count} points, and {len(rows)} follow")
-    if len({len(row) for row in rows}) != 1:
-        raise InputError("bad_pen_file", WIDTHS)
-    try:
-        values = np.array(rows, dtype=float)
-    except ValueError as error:
-        raise InputError("not_a_number", str(error)) from error
-    if not np.isfinite(values).all():
-        raise InputError("not_a_number", f"point {np.argmin(np.isfinite(values).all(axis=1)) + 1} is not a number")
+    values = plain_numbers(lines := body.splitlines())
+    if values is None or len(values) != count or values.shape[1] > len(SVC_COLUMNS):
+        values = _cell_by_cell(count, lines)
     if values.shape[1] not in (4, 7):
         raise InputError("bad_pen_file", WIDTHS) if could_hold_times(values) else no_times("this list of points")
     channels = dict(zip(SVC_COLUMNS, values.T.copy()))
@@ -42,6 +35,22 @@ def parse_svc(count: int, body: str) -> PenTrace:
     elif _shows_hovering(button):  # Otherwise every row is on the paper, and the gaps in time show the strokes.
         channels["pen_down"] = button % 2
     return PenTrace(t * SECONDS_PER_UNIT[settle_unit(t, "the third column", usual="ms")], channels)
+
+
+def _cell_by_cell(count: int, lines: list[str]) -> NDArray[np.float64]:
+    """Which names what is wrong."""
+    rows = [cells for line in lines if (cells := line.split(maxsplit=len(SVC_COLUMNS)))]
+    if len(rows) != count:
+        raise InputError("bad_pen_file", f"the first line promises {count} points, and {len(rows)} follow")
+    if len({len(row) for row in rows}) != 1:
+        raise InputError("bad_pen_file", WIDTHS)
+    try:
+        values = np.array(rows, dtype=float)
+    except ValueError as error:
+        raise InputError("not_a_number", str(error)) from error
+    if not np.isfinite(values).all():
+        raise InputError("not_a_number", f"point {np.argmin(np.isfinite(values).all(axis=1)) + 1} is not a number")
+    return values
 
 
 def _shows_hovering(button: NDArray[np.float64]) -> bool:

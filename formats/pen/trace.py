@@ -12,6 +12,7 @@ MAX_PEN_POINTS = 250_000
 MAX_PEN_VALUES = 20 * MAX_PEN_POINTS
 MAX_PEN_S = 180.0
 MAX_CLOCK_SLIP_S = 0.1
+LARGEST_VALUE = 1e15
 
 
 def require_few_points(count: int) -> None:
@@ -36,24 +37,33 @@ class PenTrace:
         if not len(self.t):
             raise InputError("empty", "the signature has no points")
         require_few_points(len(self.t))
-        if not np.all(np.abs(self.t) < 1e15):
-            raise InputError("not_a_number", f"point {np.argmin(np.abs(self.t) < 1e15) + 1} has no usable time")
-        if np.ptp(self.t) > MAX_PEN_S:
+        # Most traces have every value, and then one look serves all channels.
+        is_whole = np.abs([self.t, *self.channels.values()]).max() < LARGEST_VALUE
+        if not (is_whole or (is_usable := np.abs(self.t) < LARGEST_VALUE).all()):
+            raise InputError("not_a_number", f"point {np.argmin(is_usable) + 1} has no usable time")
+        if (seconds := self.t.max() - self.t.min()) > MAX_PEN_S:
             raise InputError(
                 "too_long",
-                f"the signature lasts {np.ptp(self.t):,.0f} s, over the limit of {MAX_PEN_S:.0f} s; "
+                f"the signature lasts {seconds:,.0f} s, over the limit of {MAX_PEN_S:.0f} s; "
                 "if its times are milliseconds, name the column t_ms",
             )
+        if is_whole:
+            self._require_order(np.arange(len(self.t)))
+        else:
+            self._check_each_channel()
+
+    def _check_each_channel(self) -> None:
         if (half := np.isnan(self.channels["x"]) != np.isnan(self.channels["y"])).any():
             raise InputError("not_a_number", f"point {np.argmax(half) + 1} has only one of x and y")
         if np.isnan(self.channels["x"]).all():
             raise InputError("empty", "the signature has no positions")
         for name, values in self.channels.items():
-            if (np.abs(values) > 1e15).any():
-                raise InputError(
-                    "not_a_number", f"{name} is out of range at point {np.argmax(np.abs(values) > 1e15) + 1}"
-                )
-            rows = np.flatnonzero(~np.isnan(values))
-            if (back := np.diff(self.t[rows]) < -MAX_CLOCK_SLIP_S).any():
-                point = rows[np.argmax(back) + 1] + 1
-                raise InputError("time_order", f"time jumps backwards at point {point}; sort the rows by time")
+            if (is_huge := np.abs(values) > LARGEST_VALUE).any():
+                raise InputError("not_a_number", f"{name} is out of range at point {np.argmax(is_huge) + 1}")
+            self._require_order(np.flatnonzero(~np.isnan(values)))
+
+    def _require_order(self, rows: NDArray[np.intp]) -> None:
+        t = self.t[rows]
+        if (back := t[1:] - t[:-1] < -MAX_CLOCK_SLIP_S).any():
+            point = rows[np.argmax(back) + 1] + 1
+            raise InputError("time_order", f"time jumps backwards at point {point}; sort the rows by time")

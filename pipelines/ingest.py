@@ -17,11 +17,16 @@ from mmsign.formats.stores.records import Record, SetAside, digest, with_ids
 from mmsign.pipelines.outcome import Outcome
 from mmsign.pipelines.runtime.cluster import cores, ray_running
 from mmsign.pipelines.runtime.jobs import batched, run_jobs
+from mmsign.pipelines.runtime.local_jobs import run_on_cores
 from mmsign.pipelines.runtime.progress import ProgressCallback, silent
 from mmsign.pipelines.source import Listed, fetched, listing
 
 SHARD_BYTES = 512 << 20
-SHARD_FILES = 20_000
+SHARD_FILES = 2_000
+"""Few enough that cores can share a data set, and that an erasure rewrites little."""
+LARGE_FILE_BYTES = 1 << 20
+"""Copying such files lets other threads run. Parsing small ones does not, and needs processes."""
+Ingested = tuple[Outcome, list[Record]]
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,7 @@ class _Ingestion:
     layout: str
     compress: bool
 
-    def __call__(self, batch: list[Listed]) -> tuple[Outcome, list[Record]]:
+    def __call__(self, batch: list[Listed]) -> Ingested:
         outcome, records = Outcome(), []
         with self.archive.new_shard(self.compress, extra_columns(listed.entry.labels for listed in batch)) as writer:
             for listed in batch:
@@ -107,22 +112,31 @@ def ingest(
         batches = batched(fresh, lambda listed: max(listed.size / SHARD_BYTES, 1 / SHARD_FILES))
         if address and "://" not in str(source):
             stack.enter_context(ray_running(address))
-            results: Iterable = run_jobs(work, batches, "ingesting", progress)
+            results = run_jobs(work, batches, "ingesting", progress)
+        elif any(listed.size > LARGE_FILE_BYTES for listed in fresh):
+            results = _on_threads(work, batches, progress)
         else:
-            # Copying lets other threads run; parsing small files does not.
-            threads = cores() if any(listed.size > 1 << 20 for listed in fresh) else 1
-            stack.callback((pool := ThreadPoolExecutor(threads)).shutdown, cancel_futures=True)
-            results = pool.map(work, batches)
+            results = run_on_cores(work, batches, "ingesting", progress)
         outcome = Outcome(already=len(everything) - len(fresh), set_aside=damaged)
         current = [stamps[listed.stamp] for listed in everything if listed.stamp in stamps]
-        for number, (part, records) in enumerate(results, 1):
+        for part, records in results:
             outcome.add(part)
             current += records
-            progress("ingesting", number, len(batches))
         if not damaged and (outdated := relabelled((item.record for item in held), current)):
             outcome.replaced = archive.remove(with_ids(outdated))
         archive.list_set_aside(outcome.set_aside)
     return outcome
+
+
+def _on_threads(work: _Ingestion, batches: list[list[Listed]], progress: ProgressCallback) -> list[Ingested]:
+    pool, results = ThreadPoolExecutor(cores()), []
+    try:
+        for result in pool.map(work, batches):
+            results.append(result)
+            progress("ingesting", len(results), len(batches))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return results
 
 
 def relabelled(held: Iterable[Record], current: Iterable[Record]) -> set[str]:
@@ -143,10 +157,9 @@ def _after(everything: list[Listed], stamps: dict[str, Record]) -> list[Listed]:
         stamps[one.stamp].labels.position - one.entry.labels.position for one in everything if one.stamp in stamps
     )
     offset = next(offsets, max((record.labels.position + 1 for record in stamps.values()), default=0))
-    return [
-        replace(
-            one, entry=replace(one.entry, labels=replace(one.entry.labels, position=one.entry.labels.position + offset))
-        )
-        for one in everything
-        if one.stamp not in stamps
-    ]
+    return [_moved(one, offset) if offset else one for one in everything if one.stamp not in stamps]
+
+
+def _moved(listed: Listed, offset: int) -> Listed:
+    labels = listed.entry.labels
+    return replace(listed, entry=replace(listed.entry, labels=replace(labels, position=labels.position + offset)))

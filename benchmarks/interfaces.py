@@ -1,11 +1,10 @@
 """Each single-signature feature through the library and the command line, cold start included."""
 
 import itertools
-import subprocess
 import sys
 
 from benchmarks.inputs import capture, pen
-from benchmarks.timing import MMSIGN, heading, median, ms, once, row
+from benchmarks.timing import command, heading, median, ms, once, row
 from mmsign.formats import read_recording, write_capture, write_pen
 from mmsign.models.model import ModelChoice
 from mmsign.pipelines.inspection import inspect
@@ -16,11 +15,6 @@ from mmsign.serving.service.service import VerificationService
 from mmsign.serving.service.signers import lift_delay
 
 IMPORTS = "import numpy, numba, sqlalchemy, pydantic, typer, cryptography.hazmat.primitives.ciphers.aead"
-
-
-def command(*arguments, program=MMSIGN):
-    done = subprocess.run([*program, *map(str, arguments)], capture_output=True, text=True)
-    assert done.returncode in (0, 1) and "Traceback" not in done.stderr, done.stderr
 
 
 def one_size(service, label, save):
@@ -47,6 +41,7 @@ def one_size(service, label, save):
 
 
 def run(scratch):
+    command("compile")
     heading("Cold start", "what", "time")
     row("`mmsign --help`", ms(median(lambda: command("--help"), 5)))
     row(

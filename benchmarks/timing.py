@@ -1,8 +1,16 @@
+import os
 import statistics
+import subprocess
 import sys
 import time
 
 MMSIGN = [sys.executable, "-c", "from mmsign.cli.main import main; main()"]
+
+
+def command(*arguments, program=MMSIGN, environment=None):
+    line, environment = [*program, *map(str, arguments)], os.environ | (environment or {})
+    done = subprocess.run(line, capture_output=True, text=True, env=environment)
+    assert done.returncode in (0, 1) and "Traceback" not in done.stderr, done.stderr
 
 
 def once(work):

@@ -1,10 +1,9 @@
-"""Enrols every signer of a data set or archive, on Ray Data. Running it again goes on where it stopped."""
+"""Enrols every signer of a data set or archive, on Ray Data if they are many. A second run goes on from the first."""
 
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import get_args
 
@@ -16,6 +15,7 @@ from mmsign.formats.stores.dataset import DEFAULT_TENANT, MANIFEST, normal_name
 from mmsign.pipelines.recordings import Located, RecordingSource, labels_of, likely_sensor
 from mmsign.pipelines.runtime.cluster import is_local, is_ray_running, ray_running
 from mmsign.pipelines.runtime.jobs import batched, map_jobs
+from mmsign.pipelines.runtime.local_jobs import each_on_cores
 from mmsign.pipelines.runtime.progress import ProgressCallback, silent
 from mmsign.serving.server import SQLITE_ON_CLUSTER
 from mmsign.serving.service.bulk_worker import LEAVE_OUT, BulkWorker, Customer, Finding, Report
@@ -23,8 +23,8 @@ from mmsign.serving.store.store import Store, StoreConfig, checked_name, folded
 from mmsign.serving.store.tables import audit, history, references, signers
 
 PEN_FILES_A_JOB, CAPTURES_A_JOB = 500, 25
-JOBS_WORTH_RAY = 6
-"""Fewer are over about as soon as Ray has started."""
+JOBS_WORTH_RAY = 300
+"""With fewer, Ray's start would be much of the wait."""
 Files = dict[str, list[Located]]
 """A tenant's genuine recordings, by signer."""
 
@@ -52,16 +52,20 @@ def enrol_from(
     ]
     jobs = batched(customers, lambda one: sum(map(_weight, one.files)))
     worker, done, started = BulkWorker(store.config, recordings), 0, time.monotonic()
-    with ExitStack() as stack:
-        results: Iterable[Report] = map(worker, jobs)
-        if jobs and (len(jobs) >= JOBS_WORTH_RAY or not is_local(address) or is_ray_running()):
-            stack.enter_context(ray_running(address))
-            results = map_jobs(worker, jobs)
-        progress("enrolling", 0, len(customers))
-        for part in results:
-            report.add(part)
-            done += part.signers
-            progress(f"enrolling\t{done / (time.monotonic() - started):,.0f} signers a second", done, len(customers))
+
+    def count(part: Report) -> None:
+        nonlocal done
+        report.add(part)
+        done += part.signers
+        progress(f"enrolling\t{done / (time.monotonic() - started):,.0f} signers a second", done, len(customers))
+
+    progress("enrolling", 0, len(customers))
+    if jobs and (len(jobs) >= JOBS_WORTH_RAY or not is_local(address) or is_ray_running()):
+        with ray_running(address):
+            for part in map_jobs(worker, jobs):
+                count(part)
+    else:
+        each_on_cores(worker, jobs, lambda _, part: count(part))
     for name, files in by_tenant.items():
         report.findings += _remarks(store, name, files)
     report.findings = sorted(set(report.findings))

@@ -69,6 +69,10 @@ class BulkWorker:
     config: StoreConfig
     source: RecordingSource
 
+    def __reduce__(self) -> tuple[type, tuple[StoreConfig, RecordingSource]]:
+        """Each process opens the store for itself."""
+        return BulkWorker, (self.config, self.source)
+
     @cached_property
     def _store(self) -> Store:
         return Store(self.config, create=False)

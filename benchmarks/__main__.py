@@ -6,7 +6,19 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-PARTS = ("front_end", "learning", "interfaces", "service", "load", "tenants", "archive", "ingestion", "bulk", "batches", "records")
+PARTS = (
+    "front_end",
+    "learning",
+    "interfaces",
+    "service",
+    "load",
+    "tenants",
+    "archive",
+    "ingestion",
+    "bulk",
+    "batches",
+    "records",
+)
 ON_SVC2004 = ("decisions", "enrolment", "copies", "adaptation", "review", "radar", "placement", "profiles", "waits")
 ON_REQUEST = ("scaling", "convergence", "memory", *ON_SVC2004)
 """The first takes minutes, the second needs a GPU, the third 25 GB of disk, and the rest a data set."""

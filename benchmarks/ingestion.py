@@ -34,7 +34,13 @@ def run(scratch):
             folder := scratch / f"shards-{count}",
         )
         seconds, again = once(work), once(work)
-        row(f"{count:,}", f"{seconds:.1f}", f"{count / seconds:,.0f}", f"{again:.1f}", len(list(folder.glob("*.parquet"))))
+        row(
+            f"{count:,}",
+            f"{seconds:.1f}",
+            f"{count / seconds:,.0f}",
+            f"{again:.1f}",
+            len(list(folder.glob("*.parquet"))),
+        )
     each_format(scratch)
 
 

@@ -77,7 +77,8 @@ def score_trials(
     given = zip(*(table.columns[name] for name in kept))
     write_table(out, [*header, *ADDED], ((*cells, *results[place]) for place, cells in enumerate(given)))
     return Counter(
-        "error" if error else "accepted" if accepted == "true" else "rejected" for _, accepted, error in results.values()
+        "error" if error else "accepted" if accepted == "true" else "rejected"
+        for _, accepted, error in results.values()
     )
 
 
@@ -165,7 +166,9 @@ class _Scorer:
     def _template(self, model: Model, paths: Sequence[Path]) -> Template:
         references = list(map(self._prepared, paths))
         # A copy would make the signer look steadier than anyone is.
-        usable = {one.motion: one.prepared for one in references if isinstance(one, _Ready) and one.sensor == model.sensor}
+        usable = {
+            one.motion: one.prepared for one in references if isinstance(one, _Ready) and one.sensor == model.sensor
+        }
         if len(usable) > MOST_REFERENCES:
             raise InputError("too_large", f"a row may have {MOST_REFERENCES} references at most")
         if not usable:

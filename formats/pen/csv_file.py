@@ -73,9 +73,7 @@ def _plain_trace(layout: _Layout, rows: str) -> PenTrace | None:
     if values.shape[1] != len(header) or len(values) > MAX_PEN_POINTS:
         return None
     cells: dict[str, Any] = {role: values[:, header.index(column.heading)].copy() for role, column in columns.items()}
-    return trace_of(
-        columns, cells, lambda chosen: {role: cells[role] for role in chosen}, y_down=y_down
-    )
+    return trace_of(columns, cells, lambda chosen: {role: cells[role] for role in chosen}, y_down=y_down)
 
 
 def _spaced(text: str) -> str:

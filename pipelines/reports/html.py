@@ -32,7 +32,7 @@ def write_report(evaluation: Evaluation, folder: Path, progress: ProgressCallbac
         embedded = plots.embedded_samples(signers, evaluation.scored[next(iter(own))].tested)
         spread_jobs[tuple(own)] = partial(plots.spreads, list(own.values()), model.verifier, embedded)
         worst_jobs += [partial(plots.worst, plots.worst_cases(signers, trials)) for trials in own.values()]
-    jobs = [*spread_jobs.values(), *worst_jobs, partial(plots.curves, shown)]
+    jobs: list[Callable[[], Any]] = [*spread_jobs.values(), *worst_jobs, partial(plots.curves, shown)]
     *drawn, curves = run_on_cores(lambda job: job(), jobs, "drawing", progress)
     spreads = {name: one for names, some in zip(spread_jobs, drawn) for name, one in zip(names, some)}
     pictures = {name: [spread, worst] for (name, spread), worst in zip(spreads.items(), drawn[len(spread_jobs) :])}

@@ -109,16 +109,19 @@ class Table:
         return values
 
 
-def plain_numbers(lines: Sequence[str], separator: str | None = None) -> NDArray[np.float64] | None:
+def plain_numbers(
+    lines: Sequence[str], separator: str | None = None, *, may_have_gaps: bool = False
+) -> NDArray[np.float64] | None:
     """[line, column], several times as fast as cell by cell. None if any cell needs a closer look.
 
-    Empty lines are passed over, and there must be another. Without a separator, spaces part the cells.
+    Empty lines are passed over, and there must be another. Without a separator, spaces part the cells. A gap is `nan`.
     """
     try:
         values = np.loadtxt(lines, delimiter=separator, comments=None, ndmin=2)
     except ValueError:
         return None
-    return values if np.isfinite(values).all() else None
+    is_unusable = np.isinf(values) if may_have_gaps else ~np.isfinite(values)
+    return None if is_unusable.any() else values
 
 
 def column_name(heading: str) -> str:

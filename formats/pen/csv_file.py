@@ -68,12 +68,24 @@ def _plain_layout(line: str) -> _Layout | None:
 
 def _plain_trace(layout: _Layout, rows: str) -> PenTrace | None:
     header, columns, y_down = layout
-    if (values := plain_numbers(rows.splitlines(), ",")) is None:
+    has_gaps = len(filled := _with_gaps_named(rows)) > len(rows)
+    values = plain_numbers(filled.splitlines(), ",", may_have_gaps=has_gaps)
+    if values is None or values.shape[1] != len(header) or len(values) > MAX_PEN_POINTS:
         return None
-    if values.shape[1] != len(header) or len(values) > MAX_PEN_POINTS:
+    if has_gaps and not all(column.is_own for column in columns.values()):  # Another name may mean something else.
         return None
     cells: dict[str, Any] = {role: values[:, header.index(column.heading)].copy() for role, column in columns.items()}
     return trace_of(columns, cells, lambda chosen: {role: cells[role] for role in chosen}, y_down=y_down)
+
+
+def _with_gaps_named(rows: str) -> str:
+    """With `nan` in each empty cell but a row's first. Streams of two rates leave half of all cells empty."""
+    codes = np.frombuffer(rows.encode() + b"\n", np.uint8)
+    is_comma = codes == ord(",")
+    before_gap = is_comma[:-1] & (is_comma[1:] | (codes[1:] <= ord("\r")))
+    if not before_gap.any():
+        return rows
+    return np.where(before_gap, ord("n"), codes[:-1]).tobytes().replace(b"n", b",nan").decode()
 
 
 def _spaced(text: str) -> str:

@@ -133,7 +133,9 @@ def test_the_most_points_allowed_are_read():
 
 
 @given(
-    st.sampled_from(["t,x,y", "X (mm),Y (cm),time_ms,contact", "x,y,t,stroke", "t,x,y,other,pen_up", "t,x,y,x"]),
+    st.sampled_from(
+        ["t,x,y", "X (mm),Y (cm),time_ms,contact", "x,y,t,stroke", "t,x,y,other,pen_up", "t,x,y,x", "t,x,y,ax,ay"]
+    ),
     st.lists(
         st.tuples(st.integers(0, 99), st.sampled_from(["", "1e999", "-", "-1", "+.5e1", "1,2", "\r\n"])), max_size=2
     ),
@@ -144,6 +146,8 @@ def test_plain_rows_read_as_they_do_under_a_title(header, changes):
     rows = [[f"{row / 4}" if column < 3 else str(row // 9) for column in range(width)] for row in range(20)]
     for place, cell in changes:
         rows[place % 20][place // 20 % width] = cell
+    if header.endswith("ax,ay"):  # A stream with rows of its own.
+        rows = [[row[0], "", "", *row[3:]] if number % 2 else [*row[:3], "", ""] for number, row in enumerate(rows)]
     text = "\r\n".join([header, *map(",".join, rows)])
 
     def read(text):

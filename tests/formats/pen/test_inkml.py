@@ -102,6 +102,12 @@ def test_pen_up_traces_are_not_ink_and_a_continuation_is_no_new_stroke():
     assert_is_scribble(read(ink(layout(*"XYT"), *parts)), pressure=False)
 
 
+def test_a_continuation_goes_on_from_the_speed_of_plain_points():
+    plain = ",".join(f"{n * n} {n} {10 * n}" for n in range(20))
+    text = ink(layout(*"XYT"), f"<trace>{plain}</trace>", '<trace continuation="end">"* "* "*, * * *</trace>')
+    assert read(text).channels["x"].tolist() == [n * n for n in range(22)]
+
+
 def test_tilt():
     tilts = '<channel name="OTx" units="rad"/><channel name="OTy"/></traceFormat>'
     text = ink(layout(*"XYT").replace("</traceFormat>", tilts), traces(lambda t, own, x, y, p: (x, y, t, np.pi / 6, 0)))

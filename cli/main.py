@@ -1,5 +1,6 @@
 """The `mmsign` command. Each command imports what it needs only when it runs, so that starting stays quick."""
 
+import atexit
 import gc
 import logging
 import os
@@ -59,6 +60,7 @@ def main() -> None:
     # The matrices here are small, and waking threads for them costs more than it saves.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)  # Else Python searches all that was imported for garbage, only to end.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     sys.path.append(os.getcwd())  # So that `--method module:Class` finds a module in the working folder.
     logging.getLogger("mmsign").handlers = [Notices()]

@@ -39,8 +39,8 @@ class KernelCache(NullCache):
     def load_overload(self, types: Any, context: Any) -> CompileResult | None:
         name = self._file_name(types, context.codegen())
         for folder in folders():
-            with suppress(OSError, EOFError, pickle.UnpicklingError):
-                compiled = pickle.loads((folder / name).read_bytes())
+            with suppress(OSError, EOFError, pickle.UnpicklingError), (folder / name).open("rb") as file:
+                compiled = _Loader(file).load()
                 # numba would load all of its compiler here, which takes a third of a short command's time.
                 rtsys.initialize(context)
                 return CompileResult._rebuild(context, *compiled)
@@ -73,6 +73,19 @@ class KernelCache(NullCache):
                 if isinstance(value, CONSTANTS):  # They are compiled in, and may come from any module.
                     digest.update(value.tobytes() if isinstance(value, np.ndarray) else repr(value).encode())
         return digest.hexdigest()
+
+
+class _Loader(pickle.Unpickler):
+    """numba imports the module of each of its functions that was compiled in, for globals that no kernel reads.
+
+    SciPy's linear algebra would come with them.
+    """
+
+    def find_class(self, module: str, name: str) -> Any:
+        found = super().find_class(module, name)
+        if name != "_rebuild_env":
+            return found
+        return lambda home, *rest: found("numba" if home.startswith("numba.") else home, *rest)
 
 
 def folders() -> list[Path]:

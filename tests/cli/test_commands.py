@@ -85,7 +85,7 @@ def test_light_commands_load_neither_ray_nor_torch(mmsign):
             [MMSIGN[0], "-X", "importtime", *MMSIGN[1:], *line.split()], capture_output=True, text=True
         )
         loaded = {row.rpartition("|")[2].strip() for row in traced.stderr.splitlines()}
-        assert "mmsign.formats" in loaded and not loaded & {"ray", "torch", "scipy.interpolate"}
+        assert "mmsign.formats" in loaded and not loaded & {"ray", "torch", "scipy.interpolate", "scipy.linalg"}
 
 
 def test_a_folder_imports_only_those_above_it():

@@ -28,7 +28,7 @@ from mmsign.serving.store.store import Store
 
 SIGNERS = [int(count) for count in os.environ.get("SIGNERS", "4 40 400").split()]
 GENUINE, SKILLED, SEED = 20, 20, 4242
-READ_FEATURES = "import sys, mmsign.pipelines as p; sum(1 for _ in p.read_features(sys.argv[1]).iter_rows())"
+READ_FEATURES = "import sys, mmsign.pipelines as p; p.read_features(sys.argv[1]).materialize()"
 
 
 def data_set(folder, signers):
@@ -43,7 +43,7 @@ def data_set(folder, signers):
 
 def ways(data, one, two):
     """Each feature as a call that works in the folder `one`, and as a command that works in `two`."""
-    model, signer = installed_model("pen"), read_dataset(data)[0].labels.signer
+    model, signer = installed_model("pen"), read_dataset(data)[-1].labels.signer
     samples, run = partial(Samples, one / "features"), sealed_runner(silent)
     return {
         "ingest": (lambda: ingest(data, one / "archive"), f"ingest {data} {two}/archive"),
@@ -61,6 +61,10 @@ def ways(data, one, two):
             lambda: score_trials(data / "trials.csv", one / "scores.csv", ModelChoice()),
             f"score {data}/trials.csv --out {two}/scores.csv",
         ),
+        "erase": (
+            lambda: list(erase_signer("default", signer, [str(one / "archive")], [str(one / "features")], [])),
+            f"erase {signer} --archive {two}/archive --features {two}/features",
+        ),
         "enroll --from": (
             lambda: enrol_from(data, one.name),
             f"enroll --from {data} --tenant {two.name} --left-out {two}/left-out.csv",
@@ -68,10 +72,6 @@ def ways(data, one, two):
         "export": (
             lambda: export(LocalClient(Store(), one.name), one / "export"),
             f"export {two}/export --tenant {two.name}",
-        ),
-        "erase": (
-            lambda: list(erase_signer("default", signer, [str(one / "archive")], [str(one / "features")], [])),
-            f"erase {signer} --archive {two}/archive --features {two}/features",
         ),
     }
 

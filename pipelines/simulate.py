@@ -1,7 +1,7 @@
 """Puts real or generated pen motion through the radar scene, into capture files or straight into features."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -28,9 +28,11 @@ from mmsign.pipelines.features import missing
 from mmsign.pipelines.outcome import Outcome
 from mmsign.pipelines.runtime.cluster import ray_running
 from mmsign.pipelines.runtime.jobs import batched, run_jobs
+from mmsign.pipelines.runtime.local_jobs import run_on_cores
 from mmsign.pipelines.runtime.progress import ProgressCallback, silent
 
 Motion = tuple[Labels, Entry | Generated]
+FILES_A_JOB = {"pen": 32, "radar": 2}
 
 
 @dataclass(frozen=True)
@@ -68,29 +70,48 @@ def simulate_files(
     """Writes a data set: DCA1000 files with their settings, or pen files, and a manifest."""
     if (out / MANIFEST).exists():
         raise InputError("wrong_folder", f"{out} already holds a data set; choose an empty folder")
-    outcome, written, taken = Outcome(), [], set()
-    for number, (labels, source) in enumerate(chosen, 1):
+    outcome, written = Outcome(), []
+    jobs = batched(list(zip(_file_stems(chosen), chosen)), lambda _: 1 / FILES_A_JOB[recorder.sensor])
+
+    def shown(stage: str, done: float, _jobs: float) -> None:
+        progress(stage, min(done * len(jobs[0]), len(chosen)), len(chosen))
+
+    for part, listed in run_on_cores(partial(_write_files, out, recorder), jobs, "simulating", shown):
+        outcome.add(part)
+        written += listed
+    make_folder(out)
+    write_manifest(out, written)
+    return outcome
+
+
+def _file_stems(chosen: Sequence[Motion]) -> Iterator[str]:
+    """Each in its signer's folder. They differ in more than letter case, which some disks cannot tell."""
+    taken = set()
+    for number, (labels, _) in enumerate(chosen, 1):
+        stem = "/".join(re.sub(r"[^\w-]+", "_", part)[:80] for part in (labels.signer, PurePosixPath(labels.name).stem))
+        if stem.lower() in taken:
+            stem += f"-{number}"
+        taken.add(stem.lower())
+        yield stem
+
+
+def _write_files(out: Path, recorder: Recorder, job: list[tuple[str, Motion]]) -> tuple[Outcome, list[Labels]]:
+    outcome, written = Outcome(), []
+    for stem, (labels, source) in job:
         try:
             recording = recorder.record(labels, source)
         except InputError as error:
             outcome.set_aside.append(SetAside.of(labels, error.code, error.message))
             continue
-        name = "/".join(re.sub(r"[^\w-]+", "_", part)[:80] for part in (labels.signer, PurePosixPath(labels.name).stem))
-        if name.lower() in taken:
-            name += f"-{number}"
-        taken.add(name.lower())
-        path = out / (name + (".bin" if isinstance(recording, Capture) else ".csv"))
+        path = out / (stem + (".bin" if isinstance(recording, Capture) else ".csv"))
         make_folder(path.parent)
         if isinstance(recording, Capture):
             write_capture(path, recording)
         elif isinstance(recording, PenTrace):
             write_pen(path, recording)
-        written.append(replace(recorder.labelled(labels), name=name + path.suffix))
+        written.append(replace(recorder.labelled(labels), name=stem + path.suffix))
         outcome.add(Outcome(done=1, size=path.stat().st_size))
-        progress("simulating", number, len(chosen))
-    make_folder(out)
-    write_manifest(out, written)
-    return outcome
+    return outcome, written
 
 
 def simulate_features(

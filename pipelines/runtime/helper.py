@@ -1,5 +1,6 @@
 """A process that does jobs for the one that started it, and ends with that one."""
 
+import logging
 import pickle
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -51,6 +52,7 @@ def packed(value: object) -> bytes:
 
 def _serve(pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to answer.
+    logging.getLogger("mmsign").addHandler(logging.NullHandler())  # The parent gives the same notices.
     # The pipe ends with the parent, even if that is killed. A job's own fault is the parent's to meet and to report.
     with suppress(Exception):
         while True:

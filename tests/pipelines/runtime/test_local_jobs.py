@@ -11,7 +11,7 @@ from support import refused, until
 
 from mmsign.formats import InputError
 from mmsign.pipelines.runtime import local_jobs
-from mmsign.pipelines.runtime.local_jobs import run_on_cores
+from mmsign.pipelines.runtime.local_jobs import keeping_helpers, run_on_cores
 
 KILLED = """
 import os, time
@@ -73,3 +73,14 @@ def test_a_killed_run_leaves_no_helper():
         left = psutil.Process(run.pid).children(recursive=True)
         run.kill()
     until(lambda: not any(one.is_running() and one.status() != psutil.STATUS_ZOMBIE for one in left), 10)
+
+
+def test_a_helper_goes_on_to_the_next_stage_with_that_stages_work(tmp_path):
+    found = []
+    with keeping_helpers():
+        for stage in "ab":
+            (folder := tmp_path / stage).mkdir()
+            results = run_on_cores(with_helper(folder, lambda _, stage=stage: (stage, os.getpid())), range(4))
+            found.append({one for one in results if one[1] != os.getpid()})
+    ((first, helper),), second = found
+    assert (first, second) == ("a", {("b", helper)})

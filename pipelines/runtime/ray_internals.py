@@ -4,6 +4,7 @@ A new release of Ray may move any of them. `PRIVATE_NAMES` is what its test then
 """
 
 import uuid
+from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 PRIVATE_NAMES = {
     "cluster switch": ("ray._private.ray_constants", "ENABLE_RAY_CLUSTER"),
     "replica port": ("ray.serve._private.replica", "add_port_to_grpc_server"),
+    "replica receive": ("ray.serve._private.replica", "ASGIReceiveProxy"),
     "serve disconnect": ("ray.serve.context", "_disconnect"),
     "torch backend": ("ray.train.torch.config", "_TorchBackend"),
     "torch environment": ("ray.train.torch.config", "_set_torch_distributed_env_vars"),
@@ -41,6 +43,12 @@ def keep_replica_on_loopback() -> None:
     """Serve gives every replica a gRPC port on all interfaces. Call this in the replica's constructor."""
     listen = private("replica port")
     _replace("replica port", lambda server, _address: listen(server, "127.0.0.1:0"))
+
+
+def receive_in_replica(own: Callable[[Any], Any]) -> None:
+    """Where `own` gives a `receive` for a request's scope, the replica makes no calls to the proxy for its body."""
+    from_proxy = private("replica receive")
+    _replace("replica receive", lambda scope, *rest: own(scope) or from_proxy(scope, *rest))
 
 
 def forget_earlier_serve() -> None:

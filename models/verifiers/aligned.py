@@ -49,11 +49,16 @@ def tap_rows(length: int) -> NDArray[np.intp]:
 
 def encode(weights: Mapping[str, Any], inputs: Any, rows: Any) -> Any:
     """[time, input] to [time, encoded] unit vectors, for NumPy arrays and torch tensors alike."""
-    near = inputs[rows[0]].reshape(len(inputs), -1)
+    near = _side_by_side(inputs, rows[0])
     hidden = (near @ weights["near"] + weights["near_bias"]).clip(min=0)
-    hidden = (hidden[rows[1]].reshape(len(inputs), -1) @ weights["far"] + weights["far_bias"]).clip(min=0)
+    hidden = (_side_by_side(hidden, rows[1]) @ weights["far"] + weights["far_bias"]).clip(min=0)
     encoded = hidden @ weights["out"] + near @ weights["direct"]
     return encoded * ((encoded * encoded).sum(1)[:, None] + 1e-6) ** -0.5
+
+
+def _side_by_side(values: Any, rows: Any) -> Any:
+    """Each time's taps in one row. NumPy's `take` is several times as fast as its indexing, and torch's differs."""
+    return (values.take(rows, 0) if isinstance(values, np.ndarray) else values[rows]).reshape(len(values), -1)
 
 
 class AlignedVerifier(PairwiseVerifier):

@@ -11,6 +11,7 @@ from mmsign.operators.features import Features, Recipe, derive
 from mmsign.operators.matching import timing_marks
 from mmsign.operators.matching.ink_copies import InkPrint
 from mmsign.operators.matching.radar_copies import RadarPrint
+from mmsign.operators.pen.corners import Corners
 
 MARK_VERSION = 2
 VERSIONED = b"\xff\xff"
@@ -26,9 +27,9 @@ def mark_version(mark: Mark) -> int:
 class Fingerprint:
     """Only `mark` is kept for later. The `signature` is needed for a radar's echoes, and for marks of version 1."""
 
-    def __init__(self, features: Features, signature: Signature | None = None) -> None:
+    def __init__(self, features: Features, signature: Signature | None = None, corners: Corners | None = None) -> None:
         self._features, self._signature = features, signature
-        self._print = InkPrint(features) if features.sensor == "pen" else RadarPrint(features, signature)
+        self._print = InkPrint(features, corners) if features.sensor == "pen" else RadarPrint(features, signature)
         self.mark: Mark = np.frombuffer(HEADER + self._print.stored, np.uint8)
 
     def copied_from(self, earlier: Sequence[Mark]) -> int | None:

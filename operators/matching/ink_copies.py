@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from mmsign.operators.features import Features
 from mmsign.operators.matching.ink import Track, ink_points, without_dots
 from mmsign.operators.matching.overlay import MARGIN, STRIDE, first_places, overlay, path_curve
-from mmsign.operators.pen.corners import corner_spacing, without_corners
+from mmsign.operators.pen.corners import Corners, without_corners
 from mmsign.operators.pen.dots import without_end_strokes
 from mmsign.operators.series import Doubles, quantile, slope, smooth
 from mmsign.operators.simd import LANES
@@ -50,8 +50,10 @@ PART_RESERVE = 0.15
 
 
 class InkPrint:
-    def __init__(self, features: Features) -> None:
+    def __init__(self, features: Features, corners: Corners | None = None) -> None:
+        """`corners` saves looking for them again, if they are those of the track without its dots."""
         self._track = without_dots(features.track)
+        self._corners = corners if corners and corners.track is self._track else Corners(self._track)
         self._as_recorded = _Reading(self._track)
         self.stored = self._as_recorded.stored()
 
@@ -61,7 +63,7 @@ class InkPrint:
         paths = stored["path"] * np.float32(1 / FULL_SCALE)
         inked = np.unpackbits(stored["inked"], axis=1, count=POINTS).view(bool)
         found = self._as_recorded.copied_from(paths, inked)
-        if found is None and (spacing := corner_spacing(self._track)):
+        if found is None and (spacing := self._corners.spacing):
             found = _Reading(without_corners(self._track, spacing)).copied_from(paths, inked)
         if found is not None or not (parts := without_end_strokes(self._track)):
             return found

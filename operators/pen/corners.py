@@ -1,6 +1,8 @@
 """The corners left in a pen track by drawing straight lines between a slower recording's points."""
 
 import math
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -54,9 +56,19 @@ def without_corners(track: NDArray[np.float32], spacing: float) -> NDArray[np.fl
     return np.column_stack([path.astype(np.float32), track[:, 2:]])
 
 
-def refuse_coarse_origin(track: NDArray[np.float32]) -> None:
-    """Drawn up from so few points, a copy no longer shows whose ink it is."""
-    # A lone corner, as in a tick, shows at every rate, and so comes out as the slowest.
-    if (spacing := corner_spacing(track)) and TRACK_RATE_HZ / SLOWEST_RATE_HZ < spacing < ROWS_APART[1] - 1:
-        rate = f"{TRACK_RATE_HZ / spacing:.0f} a second"
-        raise PoorSignature("too_coarse", f"the points lie on lines between {rate}, which are too few to judge")
+@dataclass(eq=False)
+class Corners:
+    """Of one track, looked for once however many ask."""
+
+    track: NDArray[np.float32]
+
+    @cached_property
+    def spacing(self) -> float | None:
+        return corner_spacing(self.track)
+
+    def refuse_coarse_origin(self) -> None:
+        """Drawn up from so few points, a copy no longer shows whose ink it is."""
+        # A lone corner, as in a tick, shows at every rate, and so comes out as the slowest.
+        if self.spacing and TRACK_RATE_HZ / SLOWEST_RATE_HZ < self.spacing < ROWS_APART[1] - 1:
+            rate = f"{TRACK_RATE_HZ / self.spacing:.0f} a second"
+            raise PoorSignature("too_coarse", f"the points lie on lines between {rate}, which are too few to judge")

@@ -9,7 +9,7 @@ from mmsign.formats.recording import Recording
 from mmsign.formats.signature import Signature
 from mmsign.operators.features import Features, Recipe, derive
 from mmsign.operators.matching.fingerprint import Fingerprint
-from mmsign.operators.pen.corners import refuse_coarse_origin
+from mmsign.operators.pen.corners import Corners
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,11 +23,11 @@ class Attempt:
     def of(name: str, recording: Recording) -> "Attempt":
         try:
             signature, features = derive(recording)
-            if features.sensor == "pen":
-                refuse_coarse_origin(features.track)
+            if corners := Corners(features.track) if features.sensor == "pen" else None:
+                corners.refuse_coarse_origin()
         except InputError as error:
             raise type(error)(error.code, f"{name}: {error}") from None
-        return Attempt(name, signature, features, Fingerprint(features, signature))
+        return Attempt(name, signature, features, Fingerprint(features, signature, corners))
 
     def features_under(self, recipe: Recipe) -> Features:
         return self.features if recipe.is_met_by(self.features) else derive(self.signature, recipe=recipe)[1]

@@ -30,6 +30,7 @@ SIGNED_COLUMNS = (
     "signature_sha256",
 )
 """A station holds the receipt, so it has no score."""
+_INSERT = verdicts.insert()
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ def write_verdict(
         "review": "open" if reason == "review" else None,
     }
     row["receipt"] = store.receipt_keys.sign(receipt_claims(row, signer.name, row["time"]))
-    connection.execute(verdicts.insert(), row | {"signer": signer.id})
+    connection.execute(_INSERT, row | {"signer": signer.id})
     if signer.keep_days or reason == "review":
         for sensor, data in kept.items():
             signer_record.keep_questioned(row["id"], sensor, data, under_review=reason == "review")

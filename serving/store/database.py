@@ -20,6 +20,8 @@ POSTGRES_CONNECTIONS = 2
 """For each process. A replica computes on one core, and 32 of them fit PostgreSQL's default of 100."""
 SPARE_CONNECTIONS = 10
 LOCK_WAIT_S = 30
+RETRY_S = (0.0005, 0.01)
+"""The shortest and longest pause between tries at a lock of SQLite's."""
 PRAGMAS = (f"busy_timeout={LOCK_WAIT_S * 1000}", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON")
 
 
@@ -37,7 +39,7 @@ class Database:
             raise InputError(
                 "bad_database", f"the database URL cannot be used ({error}); see the postgres extra"
             ) from error
-        # SQLite's own wait for a lock sleeps in steps of many milliseconds.
+        # Threads queue here, so that only one of them polls for SQLite's lock.
         self._one_writer = threading.Lock() if self.is_sqlite else nullcontext()
         if self.is_sqlite:
             event.listen(self.engine, "connect", _configure_sqlite)
@@ -48,17 +50,16 @@ class Database:
         try:
             with self.engine.connect() as connection:
                 yield connection
-        except (DatabaseError, TimeoutError) as error:
-            raise Unavailable(
-                "unavailable", f"{self._name} cannot be used ({getattr(error, 'orig', 'busy')})"
-            ) from error
+        except (DatabaseError, sqlite3.DatabaseError, TimeoutError) as error:
+            cause = "busy" if isinstance(error, TimeoutError) else getattr(error, "orig", error)
+            raise Unavailable("unavailable", f"{self._name} cannot be used ({cause})") from error
 
     @contextmanager
     def writing(self, *, alone: bool = False) -> Iterator[Connection]:
         """`alone` waits until every other writer has committed, and keeps new ones out. On SQLite each is alone."""
         with self._one_writer, self.reading() as connection:
             if self.is_sqlite:
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
+                _begin_writing(connection)
             else:
                 connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock{'' if alone else '_shared'}({WRITERS_LOCK})")
             yield connection
@@ -109,17 +110,29 @@ def _configure_sqlite(connection: Any, _record: Any) -> None:
     connection.isolation_level = None
     for pragma in PRAGMAS:
         connection.execute(f"PRAGMA {pragma}")
-    _use_write_ahead_log(connection)
+    # SQLite does not wait for its lock while it converts a new file, which several processes may open at once.
+    _when_free(connection, "PRAGMA journal_mode=WAL")
 
 
-def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
-    """SQLite does not wait for its lock while it converts a new file, which several processes may open at once."""
-    deadline = time.monotonic() + LOCK_WAIT_S
+def _begin_writing(connection: Connection) -> None:
+    """SQLite's own wait sleeps for up to 100 ms, in which another replica takes the lock again and again."""
+    driver: Any = connection.connection.driver_connection
+    connection.begin()
+    driver.execute("PRAGMA busy_timeout=0")
+    try:
+        _when_free(driver, "BEGIN IMMEDIATE")
+    finally:
+        driver.execute(f"PRAGMA {PRAGMAS[0]}")
+
+
+def _when_free(connection: sqlite3.Connection, statement: str) -> None:
+    started = time.monotonic()
     while True:
         try:
-            connection.execute("PRAGMA journal_mode=WAL")
+            connection.execute(statement)
             return
         except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+            waited_s = time.monotonic() - started
+            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or waited_s > LOCK_WAIT_S:
                 raise
-        time.sleep(0.01)
+        time.sleep(min(max(waited_s / 20, RETRY_S[0]), RETRY_S[1]))

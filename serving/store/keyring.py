@@ -28,7 +28,9 @@ class Cipher:
 
     def decrypt(self, purpose: str, sealed: bytes) -> bytes:
         try:
-            return self._cipher.decrypt(sealed[:NONCE_BYTES], sealed[NONCE_BYTES:], (self._owner + purpose).encode())
+            return self._cipher.decrypt(
+                sealed[:NONCE_BYTES], memoryview(sealed)[NONCE_BYTES:], (self._owner + purpose).encode()
+            )
         except (InvalidTag, ValueError):
             raise Unavailable(
                 "unavailable", "stored data fails its check: it was altered, or is another signer's"

@@ -40,6 +40,8 @@ _TEMPLATE = select(templates.c.sealed).where(
     *(templates.c[name] == bindparam(name) for name in ("signer", "sensor", "stamp"))
 )
 _ANSWER = select(answers).where(answers.c.signer == bindparam("signer"), answers.c.key == bindparam("key"))
+_DROP_ANSWERS = answers.delete().where(answers.c.signer == bindparam("own"), answers.c.created < bindparam("oldest"))
+_KEEP_ANSWER, _REMEMBER = answers.insert(), history.insert()
 _UPDATE = signers.update().where(signers.c.id == bindparam("signer"))
 _DROP_TEMPLATES = templates.delete().where(templates.c.signer == bindparam("own"))
 _FORGET = history.delete().where(history.c.id == bindparam("old"))
@@ -162,13 +164,13 @@ class SignerRecord:
                 self._connection.execute(_FORGET, {"old": one})
 
     def remember(self, one: str, sensor: Sensor, kind: str, mark: Mark, earlier: Sequence[tuple] = ()) -> None:
-        self._connection.execute(history.insert(), self._history_row(one, sensor, kind, mark))
+        self._connection.execute(_REMEMBER, self._history_row(one, sensor, kind, mark))
         for old in [entry[0] for entry in earlier if entry[1] == kind][: 1 - REMEMBERED[kind]]:
             self._connection.execute(_FORGET, {"old": old})
 
     def remember_references(self, marks: Sequence[tuple[str, Sensor, Mark]]) -> None:
         self._connection.execute(
-            history.insert(), [self._history_row(one, sensor, "reference", mark) for one, sensor, mark in marks]
+            _REMEMBER, [self._history_row(one, sensor, "reference", mark) for one, sensor, mark in marks]
         )
 
     def _history_row(self, one: str, sensor: Sensor, kind: str, mark: Mark) -> dict[str, object]:
@@ -183,8 +185,7 @@ class SignerRecord:
         self._connection.execute(history.update().where(history.c.id == one).values(sealed=sealed))
 
     def earlier_answer(self, key: str, request: str) -> str | None:
-        stale = answers.c.signer == self.row.id, answers.c.created < time.time() - ANSWERS_KEPT_S
-        self._connection.execute(answers.delete().where(*stale))
+        self._connection.execute(_DROP_ANSWERS, {"own": self.row.id, "oldest": time.time() - ANSWERS_KEPT_S})
         row = self._connection.execute(_ANSWER, {"signer": self.row.id, "key": key}).first()
         if row and row.request != request:
             raise InputError("key_reused", "this idempotency key was already used for another request")
@@ -192,7 +193,7 @@ class SignerRecord:
 
     def keep_answer(self, key: str, request: str, answer: str) -> None:
         row = {"signer": self.row.id, "key": key, "request": request, "created": time.time(), "answer": answer}
-        self._connection.execute(answers.insert(), row)
+        self._connection.execute(_KEEP_ANSWER, row)
 
     def complete_answer(self, key: str, answer: str) -> None:
         own = answers.update().where(answers.c.signer == self.row.id, answers.c.key == key)

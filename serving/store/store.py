@@ -23,6 +23,7 @@ from mmsign.serving.store.receipt_keys import ReceiptKeys
 LONGEST_NAME = 128
 NEW_TENANT_LOCK = 0x6D6D7374
 NEW_TENANT = {"follow_drift": False, "threshold_shift": 0, "keep_days": 0, "review_band": 0}
+_RECORD = tables.audit.insert()
 
 
 @dataclass(frozen=True)
@@ -117,7 +118,7 @@ def record_each(
     """Several rows that have the same details filled in."""
     shared = {"tenant": tenant, "time": time.time(), "actor": actor, "action": action}
     if rows:
-        connection.execute(tables.audit.insert(), [{**shared, **details} for details in rows])
+        connection.execute(_RECORD, [{**shared, **details} for details in rows])
 
 
 def printable(message: str) -> str:

@@ -88,7 +88,7 @@ def _run(
         publications.publish(state, tenant, model)
         rows, versions, count = [], set(), min(signers // 3, MOST_AT_DESK)
         progress("serving", 0, count)
-        with server.serving(listening, state.config), client.Client(listening.url, key) as service:
+        with server.serving(listening, state.config, replicas=1), client.Client(listening.url, key) as service:
             for signer in range(count):
                 row, version = _at_the_desk(service, recorder, signer, None if signer else out / "maps.png")
                 rows.append(row)

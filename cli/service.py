@@ -21,7 +21,7 @@ def serve(
     certificate: Pem = None,
     private_key: Pem = None,
     behind_proxy: Annotated[bool, Option("--behind-proxy", help="A proxy in front provides TLS.")] = False,
-    replicas: Annotated[int, Option(min=1, help="The fewest. More start under load.")] = 1,
+    replicas: Annotated[int | None, Option(min=1, help="The fewest; more start under load. Default: two.")] = None,
     max_replicas: Annotated[int | None, Option(min=1, help="Default: one a core, or 32 on a cluster.")] = None,
     address: Address = None,
     method: OwnMethods = None,

@@ -2,26 +2,28 @@
 
 import gc
 import os
+import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import ray
-from fastapi import FastAPI
 from ray import serve
+from starlette.types import ASGIApp
 
 from mmsign.formats.errors import InputError
 from mmsign.pipelines.runtime.cluster import is_own_cluster
-from mmsign.pipelines.runtime.ray_internals import keep_replica_on_loopback
-from mmsign.serving.http.app import build_api
+from mmsign.pipelines.runtime.ray_internals import keep_replica_on_loopback, receive_in_replica
+from mmsign.serving.http.carried_bodies import carried_receive
 from mmsign.serving.http.proxy_limits import MOST_KEYLESS, MOST_REQUESTS, MOST_STREAMS
 from mmsign.serving.server import SQLITE_ON_CLUSTER
-from mmsign.serving.service.retention import keep_expiring
-from mmsign.serving.service.service import VerificationService
-from mmsign.serving.service.warm_up import warm_up
-from mmsign.serving.store.store import StoreConfig
+from mmsign.serving.store.store import Store, StoreConfig
 
 SERVING_NODES = "serving"
 """The Ray resource that marks the nodes set aside for replicas, where a cluster has any."""
+LOADING_NICENESS = 15
+GC_THRESHOLD = 10_000
+"""Above the objects that a request has alive at once, so that collections come only for real cycles."""
 
 
 @serve.ingress()
@@ -31,13 +33,30 @@ class Replica:
             keep_replica_on_loopback()
         elif StoreConfig.from_environment().is_sqlite and sum(node["Alive"] for node in ray.nodes()) > 1:
             raise InputError("needs_postgres", SQLITE_ON_CLUSTER)
-        self._service = VerificationService()
-        threading.Thread(target=keep_expiring, args=[self._service.store], daemon=True).start()
-        warm_up()
-        gc.freeze()
+        receive_in_replica(carried_receive)
+        with ThreadPoolExecutor(1) as pool:
+            self._app, store = pool.submit(_load_in_background).result()
+        from mmsign.serving.service.retention import keep_expiring
 
-    def __serve_build_asgi_app__(self) -> FastAPI:
-        return build_api(self._service)
+        threading.Thread(target=keep_expiring, args=[store], daemon=True).start()
+        gc.freeze()
+        gc.set_threshold(GC_THRESHOLD)
+
+    def __serve_build_asgi_app__(self) -> ASGIApp:
+        return self._app
+
+
+def _load_in_background() -> tuple[ASGIApp, Store]:
+    """A replica starts when the others have most to do, so its seconds of imports and warm-up give way to them."""
+    if sys.platform == "linux":  # Elsewhere this would hold for the whole process, and for good.
+        os.nice(LOADING_NICENESS)
+    from mmsign.serving.http.app import build_api
+    from mmsign.serving.service.service import VerificationService
+    from mmsign.serving.service.warm_up import warm_up
+
+    service = VerificationService()
+    warm_up()
+    return build_api(service), service.store
 
 
 def application(arguments: dict[str, Any]) -> serve.Application:

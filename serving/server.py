@@ -20,11 +20,15 @@ SERVE_ENVIRONMENT = {
     # The handlers hand their own work to threads, so Serve's extra hops between loops only add delay.
     "RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0",
     "RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP": "0",
+    # A call by gRPC costs the proxy half of what an actor call does. Its limit must leave room for an export.
+    "RAY_SERVE_PROXY_USE_GRPC": "1",
+    "RAY_SERVE_REPLICA_GRPC_MAX_MESSAGE_LENGTH": str(1 << 30),
+    "RAY_worker_niceness": "0",  # Ray's workers give way to any other program, but here a person waits.
     "RAY_SERVE_LOG_TO_STDERR": "0",
 }
 REQUEST_TIMEOUT_S = 600
 APPLICATION = "mmsign"
-MOST_ON_CLUSTER = 32
+USUAL_REPLICAS, MOST_ON_CLUSTER = 2, 32
 SQLITE_ON_CLUSTER = (
     "SQLite is corrupted when several machines share it; set MMSIGN_DATABASE_URL to a PostgreSQL database"
 )
@@ -78,17 +82,19 @@ def serve_environment(config: StoreConfig) -> dict[str, str]:
 def serving(
     listening: Listening,
     config: StoreConfig,
-    replicas: int = 1,
+    replicas: int | None = None,
     max_replicas: int | None = None,
     address: str | None = None,
 ) -> Iterator[Store]:
+    """By default with two replicas where there is room, so that one answers while the other is replaced."""
     listening.check()
     if is_local(address):
         _require_free(listening)
     elif config.is_sqlite:
         raise InputError("needs_postgres", SQLITE_ON_CLUSTER)
     store = Store(config)
-    most = _most_replicas(store, replicas, max_replicas, cores() if is_local(address) else MOST_ON_CLUSTER)
+    most = _most_replicas(store, replicas or 1, max_replicas, cores() if is_local(address) else MOST_ON_CLUSTER)
+    replicas = replicas or min(USUAL_REPLICAS, most)
     with ray_running(address, serve_environment(config)):
         import ray
         from ray import serve

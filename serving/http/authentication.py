@@ -7,19 +7,19 @@ from typing import Annotated, Any
 from fastapi import Depends, Request
 from fastapi.security import HTTPBearer
 from starlette.concurrency import run_in_threadpool
-from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from mmsign.formats.errors import InputError, MmsignError
 from mmsign.formats.stores.dataset import normal_name
+from mmsign.serving.http.carried_bodies import carried_receive
 from mmsign.serving.http.cors import origin_of, readable_across_origins
 from mmsign.serving.http.errors import response_to
-from mmsign.serving.http.proxy_limits import KEY_CHECK_HEADER, bearer_key, has_token, is_upload, needs_key
+from mmsign.serving.http.proxy_limits import KEY_CHECK, bearer_key, has_token, is_upload, needs_key
 from mmsign.serving.http.rate_limits import ConcurrencyLimiter, RateLimiter
 from mmsign.serving.parameters import SIGNING_ROLES, Action, Role
 from mmsign.serving.schemas import Caller
-from mmsign.serving.service.access import LapsedKey, authenticate
+from mmsign.serving.service.access import LapsedKey, authenticate, working_keys
 from mmsign.serving.service.service import VerificationService
 from mmsign.serving.service.tokens import TokenHolder, authenticate_token
 
@@ -48,9 +48,12 @@ class Authenticator:
             raise
         with refusals.recorded(caller, *attempted(scope)):
             self._rate_limiter.charge(caller)
-            if isinstance(caller, TokenHolder) and KEY_CHECK_HEADER not in Headers(scope=scope):
+            if isinstance(caller, TokenHolder) and KEY_CHECK not in scope:
                 _confine(caller, scope)
         return caller
+
+    def others_of(self, caller: Caller) -> dict[str, dict[str, Any]]:
+        return {digest: one.model_dump() for digest, one in working_keys(self._service.store, caller.tenant).items()}
 
     def require_role(self, caller: Caller, roles: Sequence[Role], scope: Scope) -> None:
         if caller.role not in roles:
@@ -74,16 +77,17 @@ class AuthenticationMiddleware:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or not needs_key(scope):
             return await self._app(scope, receive, send)
+        receive = carried_receive(scope) or receive
         if has_token(scope):
             send = readable_across_origins(scope, send)
         try:
             scope["caller"] = caller = await run_in_threadpool(self._authenticator.caller_of, scope)
         except MmsignError as error:
             return await response_to(error)(scope, receive, send)
-        if KEY_CHECK_HEADER in Headers(scope=scope):
-            await JSONResponse({"id": caller.account, "tenant": caller.tenant, "role": caller.role})(
-                scope, receive, send
-            )
+        if KEY_CHECK in scope:
+            others = await run_in_threadpool(self._authenticator.others_of, caller) if scope[KEY_CHECK] else {}
+            holder = {"id": caller.account, "tenant": caller.tenant, "role": caller.role}
+            await JSONResponse(holder | {"others": others})(scope, receive, send)
         elif is_upload(scope):  # It takes its turn once its body has come, so that a slow one holds none.
             await self._app(scope, receive, send)
         else:

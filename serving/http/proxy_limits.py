@@ -4,12 +4,12 @@ It learns whose a key is before it reads a body, and gives each key and tenant a
 """
 
 import asyncio
-import hashlib
 import json
 import os
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from cachetools import LRUCache
 from starlette.datastructures import Headers
@@ -17,14 +17,19 @@ from starlette.middleware import Middleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from mmsign.formats.errors import InputError, MmsignError, Unavailable
+from mmsign.serving.http.carried_bodies import CARRIED, may_be_carried, whole_body
 from mmsign.serving.http.cors import readable_across_origins
 from mmsign.serving.http.errors import error_document, response_to
 from mmsign.serving.http.metrics import Metrics
 from mmsign.serving.http.shares import Shares
+from mmsign.serving.key_digest import key_digest
 from mmsign.serving.schemas import TOKEN_PREFIX, Caller
 
-KEY_CHECK_HEADER = "mmsign-key-check"
-"""Asks a replica only to check a request's key, and to say whose it is."""
+KEY_CHECK = "mmsign.key_check"
+"""In the ASGI scope: asks a replica only to check a request's key, and to say whose it is.
+
+If it is true, the answer also has the digests of the tenant's other keys, which saves asking about each.
+"""
 ACKNOWLEDGED = "ok"
 """The server's reply to each message of frames on a stream."""
 MOST_REQUESTS, MOST_KEYLESS, MOST_STREAMS = 256, 256, 48
@@ -81,7 +86,8 @@ class ProxyLimits:
         self._stream_bytes = Shares(STREAM_BYTES, "streamed frames")
         self._keyless = 0
         # Only for the shares. A replica checks every request's key afresh, so a revocation holds at once.
-        self._callers: LRUCache[bytes, Caller] = LRUCache(100_000)
+        self._callers: LRUCache[str, Caller] = LRUCache(100_000)
+        self._tenants_met: set[str] = set()
         self._metrics = Metrics(lambda: self._requests.used)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -105,10 +111,14 @@ class ProxyLimits:
         if not needs_key(scope):
             raise InputError("not_found", "there is no such stream")
         if not (caller := self._callers.get(digest := _key_digest(scope))):
-            self._callers[digest] = caller = await self._ask_whose_key(scope)
+            self._callers[digest] = caller = Caller(**await self._ask_whose_key(scope))
+            if caller.tenant not in self._tenants_met and not has_token(scope):
+                self._tenants_met.add(caller.tenant)
+                others = (await self._ask_whose_key(scope, with_others=True))["others"]
+                self._callers.update((known, Caller(**holder)) for known, holder in others.items())
         return caller
 
-    async def _ask_whose_key(self, scope: Scope) -> Caller:
+    async def _ask_whose_key(self, scope: Scope, *, with_others: bool = False) -> dict[str, Any]:
         if not bearer_key(scope):
             raise InputError("bad_key", "the key is missing; send it as Authorization: Bearer KEY")
         answer: list[Message] = []
@@ -116,15 +126,14 @@ class ProxyLimits:
         async def collect(message: Message) -> None:
             answer.append(message)
 
-        headers = [*scope["headers"], (KEY_CHECK_HEADER.encode(), b"")]
-        await self._without_body({"method": "POST", **scope, "type": "http", "headers": headers}, collect)
+        await self._without_body({"method": "POST", **scope, "type": "http", KEY_CHECK: with_others}, collect)
         try:
             document = json.loads(b"".join(message.get("body", b"") for message in answer))
         except ValueError:
             raise Unavailable("unavailable", "no replica answers; try again shortly") from None
         if "error" in document:
             raise (InputError if answer[0]["status"] == 401 else Unavailable)(**document["error"])
-        return Caller(**document)
+        return document
 
     async def _without_body(self, scope: Scope, send: Send) -> None:
         """Such a request waits for nothing from its sender, so nobody can hold its place."""
@@ -150,9 +159,15 @@ class ProxyLimits:
                     self._callers.pop(_key_digest(scope), None)
                 await send(message)
 
-        declared = Headers(scope=scope).get("content-length", "")
-        with self._requests.taken(caller), body.expecting(int(declared) if declared.isdecimal() else 0):
-            await self._app(scope, body.receive, send_unless_refused)
+        length = Headers(scope=scope).get("content-length", "")
+        declared = int(length) if length.isdecimal() else 0
+        with self._requests.taken(caller), body.expecting(declared):
+            if not may_be_carried(scope, declared):
+                await self._app(scope, body.receive, send_unless_refused)
+            elif (whole := await whole_body(body.receive)) is not None:
+                await self._app({**scope, CARRIED: whole}, body.receive, send_unless_refused)
+            else:  # No replica saw this key, so a revoked one could otherwise go on holding places.
+                self._callers.pop(_key_digest(scope), None)
         if body.refusal and not has_answered:
             raise body.refusal
 
@@ -237,8 +252,8 @@ class _Body:
             self._reserved = size
 
 
-def _key_digest(scope: Scope) -> bytes:
-    return hashlib.sha256(bearer_key(scope).encode()).digest()
+def _key_digest(scope: Scope) -> str:
+    return key_digest(bearer_key(scope))
 
 
 async def _refuse(error: MmsignError, scope: Scope, receive: Receive, send: Send) -> None:

@@ -20,6 +20,8 @@ from mmsign.serving.schemas import Caller
 BURST_S = 5
 TURNS_A_KEY, TURNS_A_TENANT = 2, 4
 """A replica computes on one core, so more at once would only make other callers wait."""
+HEAD_START_S = 0.02
+"""Longer than most verdicts take. Side by side, they would lose time in handing each other the interpreter."""
 Result = TypeVar("Result")
 
 
@@ -41,10 +43,11 @@ class RateLimiter:
 
 
 class ConcurrencyLimiter:
-    """A caller's further work waits for its own earlier work, and never for another caller's."""
+    """A caller's further work waits for its own earlier work, and for no more than a moment for another caller's."""
 
     def __init__(self) -> None:
         self._keys = WeakValueDictionary[str, asyncio.Semaphore]()
+        self._starting = asyncio.Lock()
         self._tenants = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(TURNS_A_TENANT))
 
     @asynccontextmanager
@@ -55,5 +58,18 @@ class ConcurrencyLimiter:
 
     async def run(self, caller: Caller, work: Callable[..., Result], *arguments: Any) -> Result:
         """On a thread, in the caller's turn."""
-        async with self.turn(caller):
+        async with self.turn(caller), self._head_start():
             return await run_in_threadpool(work, *arguments)
+
+    @asynccontextmanager
+    async def _head_start(self) -> AsyncIterator[None]:
+        """Work starts once the work before it is done, or has run for HEAD_START_S."""
+        await self._starting.acquire()
+        loop = asyncio.get_running_loop()
+        (over := loop.create_future()).add_done_callback(lambda _: self._starting.release())
+        timer = loop.call_later(HEAD_START_S, over.cancel)
+        try:
+            yield
+        finally:
+            timer.cancel()
+            over.cancel()

@@ -1,15 +1,16 @@
-"""API keys. Only their digests are kept; 256 random bits need no slow hash."""
+"""API keys. Only their digests are kept."""
 
-import hashlib
 import logging
 import math
 import secrets
 import time
+from contextlib import suppress
 from typing import Any
 
 from sqlalchemy import Connection, bindparam, func, select
 
 from mmsign.formats.errors import InputError
+from mmsign.serving.key_digest import key_digest
 from mmsign.serving.parameters import KeyRequest, Role, end_of
 from mmsign.serving.schemas import Caller, Key, NewKey
 from mmsign.serving.store.signer_record import DAY_S
@@ -19,6 +20,7 @@ from mmsign.serving.store.tables import audit, keys
 LOCAL = "local"
 """Who acts, in the audit trail, when the command line works on the store itself."""
 BAD_KEY = "the key is missing, unknown, expired or revoked"
+MOST_WORKING_KEYS = 5000
 _BY_DIGEST = select(keys).where(keys.c.digest == bindparam("digest"))
 
 
@@ -75,6 +77,17 @@ def holder_of(key: Any) -> Caller:
     return caller
 
 
+def working_keys(store: Store, tenant: str) -> dict[str, Caller]:
+    """By digest, the holders of the tenant's newest keys that work now."""
+    own = select(keys).where(keys.c.tenant == tenant).order_by(keys.c.created.desc()).limit(MOST_WORKING_KEYS)
+    holders = {}
+    with store.database.reading() as connection:
+        for row in connection.execute(own):
+            with suppress(LapsedKey):
+                holders[row.digest] = holder_of(row)
+    return holders
+
+
 def revoke_key(store: Store, caller: Caller, key_id: str, *, force: bool = False) -> None:
     with store.database.writing() as connection:
         # Else two admins could revoke each other at once, and each count on the other's key.
@@ -111,7 +124,3 @@ def list_keys(store: Store, tenant: str) -> list[Key]:
     with store.database.reading() as connection:
         rows = connection.execute(select(keys, last_used).where(keys.c.tenant == tenant).order_by(keys.c.created))
         return [Key(**row._asdict()) for row in rows]
-
-
-def key_digest(key: str) -> str:
-    return hashlib.sha256(key.encode()).hexdigest()

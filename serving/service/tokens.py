@@ -7,9 +7,10 @@ from datetime import UTC, datetime
 from sqlalchemy import Connection, select
 
 from mmsign.formats.errors import InputError
+from mmsign.serving.key_digest import key_digest
 from mmsign.serving.parameters import Terms, TokenRequest
 from mmsign.serving.schemas import TOKEN_PREFIX, Caller, Token
-from mmsign.serving.service.access import LapsedKey, holder_of, key_digest
+from mmsign.serving.service.access import LapsedKey, holder_of
 from mmsign.serving.store.signer_record import SignerRecord
 from mmsign.serving.store.store import Store, record
 from mmsign.serving.store.tables import keys, origins, signers, tokens

@@ -73,6 +73,21 @@ def test_a_body_that_falls_behind_is_given_up(url, monkeypatch):
     pytest.fail("the trickle was never given up")
 
 
+def test_a_key_that_the_proxy_met_through_another_still_ends_with_its_revocation(url, monkeypatch):
+    monkeypatch.setattr(proxy_limits, "PATIENCE_S", 0.2)
+    first, stalling, honest, lapsed = (key(role="station") for _ in range(4))
+    access.revoke_key(Store(), admin := access.local_caller("bank"), lapsed.split("_")[1])
+    # A caller cannot ask for what the proxy is told.
+    assert "others" not in httpx.get(f"{url}/v1/me", headers=bearer(first) | {proxy_limits.KEY_CHECK: "1"}).json()
+    for one in (stalling, honest):
+        access.revoke_key(Store(), admin, one.split("_")[1])
+    assert httpx.post(f"{url}/v1/signers/A/verify", headers=bearer(honest), files=upload(pen(0))).status_code == 401
+    # The proxy waits for a small body, and after one that never came, it asks about the key again.
+    for given, status in ((stalling, 408), (stalling, 401), (lapsed, 401)):
+        with stalled(url, "POST", "/v1/signers/A/verify", given, length=1000) as connection:
+            assert status_on(connection) == status
+
+
 def test_a_greedy_key_leaves_room_for_its_own_tenant_and_for_others(url):
     with crowd(url, key(), uploads=proxy_limits.MOST_REQUESTS + 1, streams=proxy_limits.MOST_STREAMS + 1) as statuses:
         assert statuses == {429}

@@ -32,7 +32,7 @@ def bank(client: Client, customer: str) -> FastAPI:
         transaction = f"transfer-{uuid.uuid4().hex[:12]}"
         token = client.token(customer, transaction).token
         content = PAGE.render(service=client.url, customer=customer, transaction=transaction, token=token)
-        policy = f"default-src 'self' {client.url}; img-src data:"
+        policy = f"default-src 'self' {client.url}/; img-src data:"
         return HTMLResponse(content, headers={"Cache-Control": "no-store", "Content-Security-Policy": policy})
 
     @app.get("/transfers/{transaction}")
@@ -43,7 +43,7 @@ def bank(client: Client, customer: str) -> FastAPI:
             return PlainTextResponse("The transfer is on its way.")
         if any(one.review == "open" for one in verdicts):
             return PlainTextResponse("The transfer waits until your signature has been checked.")
-        return PlainTextResponse("The transfer was not made.")
+        return PlainTextResponse("The transfer has not been made.")
 
     @app.get("/page.{ending}")
     def asset(ending: Literal["js", "css"]) -> FileResponse:

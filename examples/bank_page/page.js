@@ -1,8 +1,14 @@
-// When the pad has its verdict, the bank's backend says what became of the transfer.
+// Only the bank's backend knows what became of the transfer, so the page asks it whenever the pad is done.
 
-addEventListener("verdict", async (event) => {
-  const { reason, transaction } = /** @type {CustomEvent} */ (event).detail;
-  if (reason === "sign_again") return; // The token still holds, and the pad asks again by itself.
-  const answer = await fetch(`transfers/${encodeURIComponent(transaction)}`);
-  document.querySelector("#transfer")?.replaceChildren(await answer.text());
+async function showTransfer() {
+  const status = /** @type {HTMLElement} */ (document.querySelector("#transfer"));
+  const answer = await fetch(`transfers/${status.dataset.transaction}`);
+  status.textContent = await answer.text();
+}
+
+addEventListener("verdict", (event) => {
+  // After "sign again" the token still holds, and the pad asks again by itself.
+  if (/** @type {CustomEvent} */ (event).detail.reason !== "sign_again") showTransfer();
 });
+// A signature may have been accepted although its answer never came.
+addEventListener("failure", showTransfer);

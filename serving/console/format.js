@@ -29,7 +29,8 @@ export const counted = (number, thing) => `${number.toLocaleString()} ${thing}${
  * The service's messages are clauses. One that begins with a name, such as a file's, keeps its case.
  * @param {string} clause
  */
-export const sentence = (clause) => `${clause.replace(/^(the|this|these|no|a|add|send|something)(?= )/, capitalised)}.`;
+export const sentence = (clause) =>
+  `${clause.replace(/^(query|body)[:.] ?/, "").replace(/^(the|this|these|no|a|add|send|something)(?= )/, capitalised)}.`;
 
 /** @param {string} word */
 export const capitalised = (word) => word.charAt(0).toUpperCase() + word.slice(1);

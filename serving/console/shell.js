@@ -67,7 +67,7 @@ export function showScreens(session, signedOut, signOut) {
       if (turn === latest) await draw({ isNew: false });
     };
     if (isNew) leave(screen);
-    const view = await viewOf(screen, { session, query, refresh }, own[0].name);
+    const view = await viewOf(screen, { session, query, refresh, kept: [] }, own[0].name);
     if (turn !== latest || signedOut.aborted) return; // Another screen was asked for meanwhile.
     const heading = html("h1", { tabindex: -1 }, view.title);
     document.title = `${screen?.menu ?? view.title} · mmsign`;
@@ -132,6 +132,6 @@ async function viewOf(screen, context, home) {
       ? buttonLink("Try again", location.hash)
       : buttonLink("Start over", address(screen.under ?? screen.name));
     const why = html("p", { role: "alert", class: "message bad" }, sentence(error.message));
-    return { title: screen.menu ?? "Cannot be shown", content: [why, html("p", {}, way)] };
+    return { title: screen.menu ?? "Cannot be shown", content: [...context.kept, why, html("p", {}, way)] };
   }
 }

@@ -9,6 +9,8 @@ interface Context {
   session: import("./session.js").Session;
   /** The parameters in its address. */
   query: URLSearchParams;
+  /** What stays on the screen if it cannot be drawn, such as the filters that may be at fault. */
+  kept: Node[];
   /** Draws it again from the service's present state. */
   refresh: () => Promise<void>;
 }

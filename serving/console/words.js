@@ -41,6 +41,15 @@ export const ROLES = {
   admin: "Admin: does everything",
 };
 
+/** @type {Record<keyof Schema<"TenantChanges">, string>} */
+export const SETTINGS = {
+  threshold_shift: "Threshold shift",
+  review_band: "Review band",
+  keep_days: "Days to keep questioned signatures",
+  follow_drift: "Follow drift",
+  origins: "Origins",
+};
+
 /** @type {Record<AuditAction, string>} */
 export const ACTIONS = {
   verify: "Verification",
@@ -95,7 +104,8 @@ const REFUSABLE = ["verify", "enrol", "look up", "request"];
 
 /** @param {Schema<"Event">} event */
 export function outcomeWords({ action, outcome }) {
-  if (!outcome || action === "change setting") return outcome;
+  if (!outcome) return null;
+  if (action === "change setting") return outcome === "True" ? "Yes" : outcome === "False" ? "No" : outcome;
   const words = outcome.replaceAll("_", " ");
   return OUTCOMES[outcome] ?? (REFUSABLE.some((one) => one === action) ? `Refused: ${words}` : capitalised(words));
 }

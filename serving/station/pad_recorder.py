@@ -25,6 +25,8 @@ from mmsign.serving.station.spool import add_to_spool, require_room
 HOST, PAGE = "127.0.0.1", "/recorder/"
 TAKES, FINISH = f"{PAGE}takes", f"{PAGE}finish"
 PATIENCE_S = 30
+LAST_ANSWER_S = 30
+"""The page finishes once it knows that the last take is kept. It has so long to ask again."""
 
 
 def record_at_pad(
@@ -127,7 +129,9 @@ class _Handler(BaseHTTPRequestHandler):
                 HTTPStatus.SERVICE_UNAVAILABLE, MmsignError("unwritable", f"the data set cannot be written: {error}")
             )
         if sitting.is_over:
-            self.server.shutdown()
+            closing = threading.Timer(0 if sitting.is_finished else LAST_ANSWER_S, self.server.shutdown)
+            closing.daemon = True
+            closing.start()
 
     def _act(self, sitting: Sitting, body: bytes) -> None:
         folder, _, take = self.path.rpartition("/")

@@ -3,7 +3,8 @@
 /** @typedef {{ t_ms: number, x: number, y: number, pressure: number | null }} Point In pixels, with y downwards. */
 /** @typedef {{ device: string, points: Point[], isDot: boolean }} Stroke `device` is a `pointerType`. */
 
-const DOT_PX = 8;
+/** A tap slips by up to so much. */
+const DOT_PX = 16;
 /** A signature may begin with a dot, but then the writing follows sooner. */
 const STRAY_TAP_MS = 1000;
 /** A touch that stays so long on one spot is a hand at rest. */

@@ -19,7 +19,7 @@ const OUTCOMES = new Map([
   ["review", "Your signature will be checked by a person."],
 ]);
 const NOT_ACCEPTED = "Your signature was not accepted.";
-const TOKEN_OVER = "This request has expired, or was used already. Please start again.";
+const TOKEN_OVER = "This request has expired, or was used already.";
 
 /** Fires `verdict`, whose `detail` is the verdict, and `failure`, whose `detail` has a `code` and a `message`. */
 export class TokenVerifier extends HTMLElement {
@@ -64,7 +64,8 @@ export class TokenVerifier extends HTMLElement {
   async #verify() {
     const sender = this.#sender;
     if (sender.isBusy || this.#pad.isWriting) return;
-    const signature = this.#pad.take();
+    // The held one may have been accepted and have spent the token, so no other may take its place.
+    const signature = sender.canRetry ? null : this.#pad.take();
     if (!signature && !sender.canRetry) {
       this.#status.textContent ||= "Please sign first.";
       return;
@@ -106,7 +107,8 @@ export class TokenVerifier extends HTMLElement {
    */
   #show(text, { isOver = false } = {}) {
     this.#status.textContent = text;
-    this.#pad.hidden = this.#buttons.hidden = isOver;
+    this.#buttons.hidden = isOver;
+    this.#pad.hidden = isOver || this.#sender.canRetry;
   }
 
   /**

@@ -53,8 +53,10 @@ async function call(path, options) {
   heading.textContent = title;
   prompt.textContent = `Take ${takes.length + 1}${wanted ? ` of ${wanted}` : ""}: ${writer} may sign now.`;
   undoButton.hidden = !takes.length;
-  if (is_over)
-    fill(main, heading, html("p", { role: "status", class: "message good" }, `Finished. Takes kept: ${takes.length}.`));
+  if (!is_over) return;
+  fill(main, heading, html("p", { role: "status", class: "message good" }, `Finished. Takes kept: ${takes.length}.`));
+  // If this is lost, the command ends by itself a little later.
+  if (path !== "finish") await requestJson("finish", key, { method: "POST" }).catch(() => {});
 }
 
 async function keep() {
@@ -85,7 +87,9 @@ async function shown(work) {
   } catch (error) {
     if (!(error instanceof Failure)) throw error;
     const cause =
-      error.code === "no_answer" ? "No answer came. Check that mmsign record still runs." : sentence(error.message);
+      error.code === "no_answer"
+        ? "No answer came. The terminal of mmsign record says what is kept."
+        : sentence(error.message);
     say(sender.canRetry ? `${cause} Keep sends the same take again.` : cause, "bad");
   }
 }

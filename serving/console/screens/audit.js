@@ -6,7 +6,7 @@ import { score, TIME_ZONE, time } from "../format.js";
 import { filterForm, PERIOD } from "../widgets/forms.js";
 import { actionButton, notify } from "../widgets/notice.js";
 import { fetchPage, table } from "../widgets/tables.js";
-import { ACTIONS, OUTCOMES, outcomeWords, REASONS } from "../words.js";
+import { ACTIONS, OUTCOMES, outcomeWords, REASONS, SETTINGS } from "../words.js";
 
 const FILTERS = [
   { name: "signer", label: "Signer" },
@@ -57,5 +57,6 @@ export async function auditScreen(context) {
 function subjectOf({ action, outcome, subject, transaction, model_version }) {
   const isVerdict = action === "verify" ? Object.hasOwn(REASONS, outcome ?? "") : ABOUT_VERDICTS.includes(action);
   if (isVerdict) return html("a", { href: address("verdict", { id: subject }) }, transaction ?? "The verdict");
+  if (action === "change setting") return SETTINGS[/** @type {keyof SETTINGS} */ (subject)] ?? subject;
   return [subject, model_version].filter(Boolean).join(" ");
 }

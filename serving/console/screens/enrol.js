@@ -28,8 +28,7 @@ export async function enrolScreen(context) {
   let sittingEnds = 0;
 
   /** @param {string} name */
-  async function mayProceed(name) {
-    if (Date.now() < sittingEnds) return true;
+  async function isMeant(name) {
     /** @type {Schema<"Signer"> | null} */
     const signer = await session.call(signerPath(name)).catch((error) => {
       if (error instanceof Failure && error.code === "unknown_signer") return null;
@@ -61,14 +60,18 @@ export async function enrolScreen(context) {
       buttonLink("Verify this signer", address("verify", { signer: name })),
       html("button", { onclick: () => form.nextSigner() }, "Next signer"),
     );
-    const content = isComplete
-      ? [html("p", {}, "That is enough for today."), ways]
-      : [html("p", {}, "Ask them to sign again.")];
-    return {
-      tone: /** @type {const} */ ("plain"),
-      title: `Reference ${signer.references.length} saved: ${name}`,
-      content,
-    };
+    const isWeak = isComplete && quality?.grade === "weak";
+    const content =
+      quality && isComplete
+        ? [
+            qualityOf(quality),
+            html("p", {}, isWeak ? "They will often be rejected." : "That is enough for today."),
+            ways,
+          ]
+        : [html("p", {}, "Ask them to sign again.")];
+    /** @type {import("../words.js").Tone} */
+    const tone = isWeak ? "doubt" : "plain";
+    return { tone, title: `Reference ${signer.references.length} saved: ${name}`, content };
   }
 
   function startOver() {
@@ -93,14 +96,27 @@ export async function enrolScreen(context) {
           signer ? progressOf(signer) : [html("p", {}, `${name} is a new signer.`), steps("Signatures", 0)],
         );
       },
-      mayProceed,
-      prepare: (name, body) => async (headers) =>
-        enrolled(name, await session.call(`${signerPath(name)}/signatures`, { method: "POST", headers, body })),
+      prepare(name, body) {
+        let isConfirmed = Date.now() < sittingEnds;
+        return async (headers) => {
+          isConfirmed ||= await isMeant(name);
+          if (!isConfirmed) return { tone: "plain", title: `Nothing was enrolled: ${name}` };
+          return enrolled(
+            name,
+            await session.call(`${signerPath(name)}/signatures`, { method: "POST", headers, body }),
+          );
+        };
+      },
     },
     progress,
   );
   startOver();
   return { title: "Enrol a signer", content: [form.element] };
+}
+
+/** @param {Schema<"Quality">} quality */
+function qualityOf({ grade, advice }) {
+  return html("p", {}, "Quality: ", badge(GRADES[grade]), ` ${sentence(advice)}`);
 }
 
 /** @param {Schema<"Signer">} signer */
@@ -113,7 +129,7 @@ function progressOf(signer) {
     const unusable = Object.values(quality?.left_out ?? {});
     return [
       steps(`Signatures by ${sensor}`, count),
-      quality && html("p", {}, "Quality: ", badge(GRADES[quality.grade]), ` ${sentence(quality.advice)}`),
+      quality && qualityOf(quality),
       unusable.length > 0 &&
         html("p", {}, `${counted(unusable.length, "reference")} can no longer be used: ${unusable[0]}.`),
     ];

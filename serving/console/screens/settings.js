@@ -5,6 +5,7 @@ import { counted } from "../format.js";
 import { confirmed } from "../widgets/dialogs.js";
 import { field, select } from "../widgets/forms.js";
 import { action, notify } from "../widgets/notice.js";
+import { SETTINGS } from "../words.js";
 
 /** @param {Context} context */
 export async function settingsScreen({ session, refresh }) {
@@ -41,22 +42,26 @@ export async function settingsScreen({ session, refresh }) {
     "fieldset",
     { class: "stack", disabled: !session.is("admin") },
     field(
-      "Threshold shift",
+      SETTINGS.threshold_shift,
       shift,
       "From -3 to 20. Higher is stricter: fewer forgeries pass, and more genuine signatures fail.",
     ),
     field(
-      "Review band",
+      SETTINGS.review_band,
       band,
       "A signature that misses the threshold by no more than this goes to a reviewer. 0 sends none.",
     ),
-    field("Days to keep questioned signatures", days, "With 0, one is kept only while its review is open."),
+    field(SETTINGS.keep_days, days, "With 0, one is kept only while its review is open."),
     field(
-      "Follow drift",
+      SETTINGS.follow_drift,
       drift,
       "Lets clearly accepted signatures update the template, as a hand changes over the years.",
     ),
-    field("Origins", origins, "The sites whose pages may embed the pad, one a line, such as https://app.bank.example."),
+    field(
+      SETTINGS.origins,
+      origins,
+      "The sites whose pages may embed the pad, one a line, such as https://app.bank.example.",
+    ),
   );
   const end = session.is("admin")
     ? html("div", {}, html("button", { class: "primary" }, "Save"))

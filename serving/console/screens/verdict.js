@@ -71,20 +71,22 @@ function labelForm({ session, refresh }, verdict) {
 
   /** @param {Label} label */
   async function give(label) {
-    const [question, consequence] = [
-      `${wordsFor(label)}: the signature for ${verdict.signer}?`,
-      consequenceOf(verdict, label),
-    ];
-    if (consequence && !(await confirmed(question, consequence, label === "genuine" ? "Approve" : "Decline"))) return;
+    const [words, consequence] = [wordsFor(label), consequenceOf(verdict, label)];
+    const verb = verdict.review ? (label === "genuine" ? "Approve" : "Decline") : "Label it";
+    if (consequence && !(await confirmed(`${words}: the signature for ${verdict.signer}?`, consequence, verb))) return;
+    const path = verdictPath(verdict.id);
     /** @type {Verdict} */
-    const now = await session.call(`${verdictPath(verdict.id)}/label`, {
-      method: "PUT",
-      json: { label, note: note.value },
-    });
+    const latest = await session.call(path);
+    if (latest.labelled !== verdict.labelled) {
+      await refresh();
+      return notify("This signature was labelled meanwhile. That is shown now, and nothing was changed.", "doubt");
+    }
+    const json = { label, note: note.value === note.defaultValue ? null : note.value };
+    /** @type {Verdict} */
+    const now = await session.call(`${path}/label`, { method: "PUT", json });
     /** @type {Verdict[]} */
     const [next] = isOpen ? await session.call("reviews", { query: { limit: 1 } }) : [];
     await refresh();
-    // Another reviewer may have declined it meanwhile, which stands.
     const outcome = now.review ? ` ${REVIEWS[now.review].title}.` : "";
     const way = next
       ? buttonLink("Next case", address("verdict", { id: next.id }))
@@ -119,8 +121,10 @@ function labelForm({ session, refresh }, verdict) {
  * @param {Verdict} verdict
  * @param {Label} label
  */
-function consequenceOf({ review, station, actor }, label) {
+function consequenceOf({ review, station, actor, drift_references, label: before }, label) {
   if (label === "genuine") return review === "open" ? `The transaction at ${station ?? actor} may then go ahead.` : "";
+  const isInTemplate = drift_references?.length && (before ?? "genuine") === "genuine";
+  if (isInTemplate) return "The template took this signature in. That update is removed for good.";
   return review === "open" || review === "approved" ? "A review that is declined stays declined." : "";
 }
 

@@ -3,6 +3,7 @@
 import { address, buttonLink } from "../address.js";
 import { html } from "../dom.js";
 import { score, sentence, time } from "../format.js";
+import { Failure } from "../request.js";
 import { signerPath } from "../session.js";
 import { comparison } from "../widgets/comparison.js";
 import { showDialog } from "../widgets/dialogs.js";
@@ -17,6 +18,7 @@ export async function verifyScreen(context) {
   let isTransactionUsed = false;
   transaction.addEventListener("input", () => {
     isTransactionUsed = false;
+    form.clearResult();
   });
 
   /** @type {SigningForm} */
@@ -28,9 +30,9 @@ export async function verifyScreen(context) {
       if (isTransactionUsed) transaction.value = "";
     },
     onLookUp(name, signer) {
-      if (!signer) form.hint(`Nobody is enrolled as ${name}. Check the name.`);
+      if (!signer) form.advise(`Nobody is enrolled as ${name}. Check the name.`);
       else if (signer.delayed_until) {
-        form.hint(
+        form.advise(
           `${name} has failed ${signer.failures} times in a row, and must wait until ${time(signer.delayed_until)}.`,
         );
       }
@@ -40,7 +42,13 @@ export async function verifyScreen(context) {
       isTransactionUsed = true;
       return async (headers) => {
         const query = { draw: session.is("admin") };
-        return result(await session.call(`${signerPath(name)}/verify`, { method: "POST", query, headers, body }));
+        try {
+          return result(await session.call(`${signerPath(name)}/verify`, { method: "POST", query, headers, body }));
+        } catch (error) {
+          // Mending a mistyped name must not lose the transaction.
+          if (error instanceof Failure && error.code === "unknown_signer") isTransactionUsed = false;
+          throw error;
+        }
       };
     },
   });

@@ -46,7 +46,8 @@ export class ChosenFiles {
    * A file that is chosen twice is listed once.
    * @param {File[]} files
    */
-  add(files) {
+  add(files, layout = this.#layout.value) {
+    this.#layout.value = layout;
     /** @param {File} file */
     const identity = (file) => `${file.name}/${file.size}/${file.lastModified}`;
     this.#files = [...new Map([...this.#files, ...files].map((file) => [identity(file), file])).values()];

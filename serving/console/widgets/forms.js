@@ -27,7 +27,7 @@ export function select(choices, chosen) {
 
 /** @type {Filter[]} */
 export const PERIOD = [
-  { name: "since", label: "From", type: "date" },
+  { name: "since", label: "Since", type: "date" },
   { name: "until", label: "Until", type: "date" },
 ];
 
@@ -36,7 +36,7 @@ export const PERIOD = [
  * @param {Filter[]} filters
  * @param {Context} context
  */
-export function filterForm(filters, { query, refresh }, submitLabel = "Filter") {
+export function filterForm(filters, { query, refresh, kept }, submitLabel = "Filter") {
   const chosen = Object.fromEntries(filters.map(({ name }) => [name, query.get(name) ?? ""]));
   const isFiltered = Object.values(chosen).some(Boolean);
   const controls = filters.map((filter) => control(filter, chosen[filter.name]));
@@ -59,6 +59,7 @@ export function filterForm(filters, { query, refresh }, submitLabel = "Filter") 
       isFiltered && html("a", { class: "button", href: address(screen) }, "Reset"),
     ),
   );
+  kept.push(form);
   return { form, chosen, isFiltered };
 }
 

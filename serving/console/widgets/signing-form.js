@@ -18,12 +18,11 @@ import { field } from "./forms.js";
  * @property {Child[]} [fields] Beside the name.
  * @property {() => void} [onNewSigner] The name was changed.
  * @property {(name: string, signer: Schema<"Signer"> | null) => void} onLookUp With null for one who is not enrolled.
- * @property {(name: string) => Promise<boolean>} [mayProceed]
  * @property {(name: string, body: FormData) => (headers: Record<string, string>) => Promise<Result>} prepare
  */
 /** @typedef {{ tone: import("../words.js").Tone, title: string, content?: Child[] }} Result */
 
-/** Another file or layout mends these refusals, so the files go back on the list. */
+/** Another file or layout mends these refusals, so all that was sent goes back on the list. */
 const MENDABLE = ["no_settings", "bad_settings", "missing_part", "contradiction"];
 
 export class SigningForm {
@@ -31,11 +30,14 @@ export class SigningForm {
   #purpose;
   #name;
   #pad = new SignaturePad();
-  #files = new ChosenFiles(() => this.#clearResult());
+  #files = new ChosenFiles(() => this.clearResult());
   #sender = new Sender();
-  #hint = html("p", { class: "hint", role: "status" });
+  #advice = html("p", { class: "hint", role: "status" });
+  #request = html("p", { class: "hint", role: "status" });
   #result = html("div", { class: "result", role: "status" });
   #button;
+  /** Whether the name is more than half typed. What is then on the pad or the list is that signer's. */
+  #isNamed;
 
   /**
    * @param {Context} context
@@ -54,7 +56,11 @@ export class SigningForm {
       "data-focus": !value,
     });
     this.#name.addEventListener("input", () => this.#renamed());
-    this.#name.addEventListener("change", () => this.lookUp());
+    this.#isNamed = Boolean(value);
+    this.#name.addEventListener("change", () => {
+      this.#isNamed = Boolean(this.name);
+      this.#lookUp();
+    });
     this.#pad.addEventListener("input", () => this.#inked());
     this.#button = html("button", { class: "primary", onclick: () => this.#submit() }, purpose.verb);
     const clear = html("button", { onclick: () => this.#clear() }, "Clear");
@@ -68,13 +74,14 @@ export class SigningForm {
         "div",
         { class: "stack controls" },
         html("div", { class: "row" }, this.#button, clear),
-        this.#hint,
+        this.#advice,
+        this.#request,
         this.#result,
         status,
       ),
       this.#files.element,
     );
-    this.lookUp();
+    this.#lookUp();
   }
 
   get name() {
@@ -90,7 +97,7 @@ export class SigningForm {
   }
 
   /** Tells before they sign that a signer is unknown or must wait. Sending tells it too, so a failure can pass. */
-  async lookUp() {
+  async #lookUp() {
     const { name } = this;
     if (!name) return;
     try {
@@ -103,17 +110,19 @@ export class SigningForm {
     }
   }
 
-  /** @param {string} text */
-  hint(text) {
-    this.#hint.textContent = text;
+  /** @param {string} text About the signer, until their name is changed or a signature is sent. */
+  advise(text) {
+    this.#advice.textContent = text;
   }
 
   #renamed() {
     history.replaceState(null, "", address(this.#purpose.screen, { signer: this.name }));
     this.#sender = new Sender(); // Whatever the last one still awaits is another signer's.
     this.#button.ariaBusy = "false";
-    this.#clearResult();
-    this.hint("");
+    if (this.#isNamed) this.#clear();
+    this.#isNamed = false;
+    this.clearResult();
+    this.advise("");
     this.#purpose.onNewSigner?.();
   }
 
@@ -121,17 +130,18 @@ export class SigningForm {
     if (this.#pad.isEmpty) return;
     // Touching the pad does not take the focus, so a phone's keyboard would stay open and the name unchecked.
     this.#name.blur();
-    this.#clearResult();
+    this.clearResult();
   }
 
   #clear() {
     this.#pad.clear();
     this.#files.take();
-    this.#clearResult();
+    this.clearResult();
   }
 
   /** A lost answer stays on offer, since its signature has been judged or enrolled, for all that is known. */
-  #clearResult() {
+  clearResult() {
+    this.#ask("");
     if (!this.#sender.isBusy && !this.#sender.canRetry) fill(this.#result);
   }
 
@@ -144,27 +154,7 @@ export class SigningForm {
     if (isBlank && sender.canRetry) return this.#send(sender, name, null);
     // A second click finds the pad blank, and must leave the first one's result as it is.
     if (isBlank) return this.#result.hasChildNodes() ? undefined : this.#ask("Sign on the pad, or choose a file.");
-    if (this.#purpose.mayProceed && !(await this.#mayProceed(name))) return;
-    if (sender === this.#sender) await this.#send(sender, name, this.#submission(sender, name));
-  }
-
-  /** @param {string} name */
-  async #mayProceed(name) {
-    const sender = this.#sender;
-    sender.isBusy = true;
-    try {
-      return await this.#purpose.mayProceed?.(name);
-    } catch (error) {
-      if (!(error instanceof Failure)) throw error;
-      this.#show(sender, {
-        tone: "bad",
-        title: `Nothing was sent: ${name}`,
-        content: [html("p", {}, sentence(error.message))],
-      });
-      return false;
-    } finally {
-      sender.isBusy = false;
-    }
+    await this.#send(sender, name, this.#submission(sender, name));
   }
 
   /**
@@ -172,8 +162,8 @@ export class SigningForm {
    * @param {HTMLElement} [control]
    */
   #ask(text, control) {
-    this.hint(text);
-    control?.focus();
+    this.#request.textContent = text;
+    control?.focus({ preventScroll: true });
   }
 
   /**
@@ -183,7 +173,8 @@ export class SigningForm {
    */
   #submission(sender, name) {
     const [ink, { files, layout }, body] = [this.#pad.take(), this.#files.take(), new FormData()];
-    for (const file of ink ? [ink, ...files] : files) body.append("file", file);
+    const sent = ink ? [ink, ...files] : files;
+    for (const file of sent) body.append("file", file);
     if (layout) body.append("layout", layout);
     const send = this.#purpose.prepare(name, body);
     return async (headers) => {
@@ -191,7 +182,7 @@ export class SigningForm {
         this.#show(sender, await send(headers));
       } catch (error) {
         if (error instanceof Failure && MENDABLE.includes(error.code) && sender === this.#sender)
-          this.#files.add(files);
+          this.#files.add(sent, layout);
         throw error;
       }
     };
@@ -204,7 +195,8 @@ export class SigningForm {
    */
   async #send(sender, name, submission) {
     if (sender.isBusy) return;
-    this.hint("");
+    this.advise("");
+    this.#ask("", this.#button); // The focus may be on a button of the result, which goes.
     this.#button.ariaBusy = "true";
     this.#show(sender, { tone: "plain", title: `Working: ${name}` });
     try {
@@ -233,7 +225,9 @@ export class SigningForm {
     if (sender !== this.#sender) return;
     const heading = html("h2", {}, title);
     fill(this.#result, html("div", { class: `message stack ${tone}` }, heading, content));
+    if (!content.length) return;
     // Scrolling would move the pad under whoever is signing on it.
-    if (this.#pad.isEmpty && content.length) this.#result.scrollIntoView({ block: "nearest" });
+    if (this.#pad.isEmpty) this.#result.scrollIntoView({ block: "nearest" });
+    else this.#ask("The ink that is on the pad now has not been sent.");
   }
 }

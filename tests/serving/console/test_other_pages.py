@@ -39,8 +39,9 @@ def test_the_example_page_gets_one_verdict_with_its_token(page, url, store, bank
         page.sign(pen(6))
         page.run("interfere('POST', 'lose')")
         press_until("No answer came")
-        press_until("was accepted")
         page.shows("The transfer is on its way")
+        assert not page.run("return isInWindow(padSurface())")
+        press_until("was accepted")
         assert not page.run("return controlNamed('Verify')") and key not in page.driver.page_source
     assert [one.reason for one in bank.verdicts()] == ["match", "sign_again"]
 
@@ -67,6 +68,9 @@ def test_record_takes_a_pen_data_set(page, tmp_path, bank):
             page.press("Keep")
             page.shows("Take 2 of 2")
             page.sign(pen(7))
+            page.run("interfere('POST', 'lose')")
+            page.press("Keep")
+            page.shows("No answer came")
             page.press("Keep")
             page.shows("Finished. Takes kept: 2")
         except BaseException:

@@ -99,10 +99,16 @@ def test_a_case_is_played_back_and_decided(page, sign_in, service, bank):
     page.type("Note (optional)", "known in person")
     page.press("Approve as genuine", "Approve")
     page.shows_in_window("Approved in review", ".notices")
-    page.press("Next case", "Decline as a skilled forgery", "Decline", "To the queue")
+    page.press("Next case", "Approve as genuine")
+    bank.label(second, "skilled", "a colleague was first")
+    page.press("Approve")
+    page.shows("labelled meanwhile", ".notices")
+    page.press("Imitative forgery")
+    page.shows("labelled: imitative forgery", ".notices")
+    page.press("Review")
     page.shows("Nothing waits for review")
     decided = [(one.review, one.note) for one in map(bank.verdict, (first, second))]
-    assert decided == [("approved", "known in person"), ("declined", "")]
+    assert decided == [("approved", "known in person"), ("declined", "a colleague was first")]
 
 
 def test_keys_are_made_once_and_revoked_by_name(page, sign_in, store, bank):
@@ -132,7 +138,9 @@ def test_the_audit_trail_is_filtered_paged_and_exported_as_filtered(page, sign_i
     assert "Rejected" in page.text("table") and "no_match" not in page.text("table")
     page.press("Next page")
     page.shows("Rows 51 to 62. No more follow")
-    page.choose("Action", "Enrolment")
+    page.run("location.hash = '#/audit?action=enrol&since=2030-01-02&until=2030-01-01'")
+    page.shows("later than until", "[role=alert]")
+    page.run("for (const day of document.querySelectorAll('[type=date]')) day.value = ''")
     page.type("Signer", "A\ue007")
     page.shows("Rows 1 to 5.")
     page.run("catchDownload()")

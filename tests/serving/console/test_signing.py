@@ -50,8 +50,8 @@ def test_enrolling_by_mistake_asks_first(page, sign_in, bank):
     page.press("Enrol")
     page.shows("Add this signature to the 5 references of A?", "dialog")
     page.driver.switch_to.active_element.send_keys("\ue007")  # Enter
-    page.shows("Enrol a signer")
-    assert not page.count("dialog[open]") and len(bank.signer("A").references) == 5
+    page.shows("Nothing was enrolled: A", ".result")
+    assert page.taken() == [] and len(bank.signer("A").references) == 5
 
 
 def test_a_lost_or_late_answer_is_fetched_again_and_counts_once(page, sign_in, bank):
@@ -76,9 +76,11 @@ def test_a_lost_or_late_answer_is_fetched_again_and_counts_once(page, sign_in, b
 def test_ink_never_merges_and_no_answer_reaches_the_next_signer(page, sign_in, bank):
     sign_in("station", "verify?signer=nobody")
     page.shows("Nobody is enrolled")
+    page.type("Transaction (optional)", "T-1")
     page.sign(pen(5))
     page.press("Verify")
     page.shows("Refused: nobody", ".result")
+    page.sign(pen(1, label="skilled"))
     page.type("Signer", "A")
     page.sign(pen(6))
     page.run("interfere('POST', 'hold')")
@@ -87,6 +89,7 @@ def test_ink_never_merges_and_no_answer_reaches_the_next_signer(page, sign_in, b
     page.touch(during[:60])
     page.run("release()")
     page.shows("Accepted: A", ".result")
+    assert "T-1" in page.text(".result") and "has not been sent" in page.text()
     page.press("Verify")
     page.shows("Finish signing first")
     page.touch([event | {"ms": event["ms"] - during[59]["ms"]} for event in during[60:]])
@@ -94,8 +97,7 @@ def test_ink_never_merges_and_no_answer_reaches_the_next_signer(page, sign_in, b
     page.press("Verify")
     page.type("Signer", "B")
     until(lambda: len(bank.verdicts()) == 2)
-    page.run("release()")
-    page.sign(pen(8))
+    page.run("release(); document.activeElement.blur()")
     page.shows("Nobody is enrolled as B")
     assert not page.text(".result") and [one.reason for one in bank.verdicts()] == ["match", "match"]
 
@@ -108,14 +110,15 @@ def test_a_split_capture_is_one_signature_and_no_file_is_sent_twice(page, sign_i
     sign_in("admin", "enrol?signer=R")
     page.shows("R is a new signer")
     page.upload(*parts)
+    page.sign(pen(0))
     page.press("Enrol", "Enrol signer")
     page.shows("send its radar settings with it", ".result")
-    assert page.count(".files li") == 2 and page.control("Layout of the capture")
+    assert page.count(".files li") == 3 and page.control("Layout of the capture")
     page.upload(tmp_path / "a.cfg")
     page.press("Enrol", "Enrol signer")
     page.shows("Signatures by radar: 1 of 5")
-    assert not page.count(".files li") and len(bank.signer("R").references) == 1
+    assert not page.count(".files li") and [one.sensor for one in bank.signer("R").references] == ["pen", "radar"]
     page.run("location.hash = '#/signer?id=R'")
-    page.shows("Reference 1")
-    drawn = page.run("return document.querySelector('.plot').textContent")
+    page.shows("Reference 2")
+    drawn = page.run("return document.querySelectorAll('.plot')[1].textContent")
     assert "time (s)" in drawn and "cm/s" in drawn

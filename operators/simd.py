@@ -122,6 +122,20 @@ def store_complex(_typing: Any, array: Any, index: Any, real: Any, imag: Any) ->
 
 
 @intrinsic
+def prefetch(_typing: Any, array: Any, byte: Any) -> Any:
+    """Asks for the cache line at this byte of an array, without waiting for it. Past the end it does nothing."""
+
+    def build(context: Any, builder: Any, _signature: Any, args: Any) -> None:
+        start = builder.bitcast(context.make_array(array)(context, builder, args[0]).data, cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
+        ask = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for_reading, into_second_cache, of_data = _I32(0), _I32(2), _I32(1)
+        builder.call(ask, [builder.gep(start, [args[1]]), for_reading, into_second_cache, of_data])
+
+    return types.none(array, types.intp), build
+
+
+@intrinsic
 def splat(_typing: Any, value: Any) -> Any:
     return _vector(types.float32), lambda _context, builder, _signature, args: _repeat(builder, args[0])
 

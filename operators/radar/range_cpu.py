@@ -32,6 +32,7 @@ from mmsign.operators.simd import (
     load,
     load_complex,
     maximum,
+    prefetch,
     signed_field,
     splat,
     store,
@@ -45,6 +46,7 @@ Vectors = NDArray[np.void]
 Vector = Any
 """Sixteen floats as one value, which exists only inside kernels."""
 RADIX = 8
+LINE_BYTES = 64
 BLOCK_BYTES = 4 << 20
 
 
@@ -54,11 +56,11 @@ class CpuRangeStage:
         profile, steps = plan.profile, plan.fft_size // RADIX
         angle = -2 * np.pi * np.outer(np.arange(plan.bins), np.arange(steps)) / plan.fft_size
         self._twiddles = np.stack([np.cos(angle), np.sin(angle)], axis=-1).astype(np.float32)
-        self._tiles = -(-profile.loops // LANES)
+        tiles = -(-profile.loops // LANES)
         self._word_pairs = aligned_zeros((profile.loop_words // 2,), VECTOR)
         self._residues = aligned_zeros((steps, RADIX), COMPLEX_VECTOR)
         self._subs = aligned_zeros(
-            (profile.channels, plan.bins, self._tiles, plan.settings.sub_signals), COMPLEX_VECTOR
+            (profile.channels, plan.bins, tiles, plan.settings.sub_signals), COMPLEX_VECTOR
         )
 
     def __call__(self, frames: Frames) -> RangeBlock:
@@ -69,23 +71,12 @@ class CpuRangeStage:
             np.empty((len(frames), plan.bins), np.float32),
             np.empty((len(frames), profile.loops), bool),
         )
-        peaks = np.empty(self._tiles * LANES, np.float32)
         # One numba signature serves files, which are read-only, and arrays.
         frames = np.ascontiguousarray(frames).view()
         frames.flags.writeable = False
-        work = (self._twiddles, self._word_pairs, self._residues, self._subs, peaks)
-        for index, words in enumerate(frames):
-            _sub_spectra(words, plan.offsets, plan.weights, profile.bits, *work)
-            block.clipped[index] = peaks[: profile.loops] >= plan.clipped_from**2
-            _vote(
-                self._subs,
-                _intact_loops(words),
-                plan.first_peak_bin,
-                plan.least_coherence,
-                block.near[index].view(np.float32),
-                block.votes[index],
-                block.turns[index],
-            )
+        tables, work = (plan.offsets, plan.weights, self._twiddles), (self._word_pairs, self._residues, self._subs)
+        limits = profile.bits, plan.clipped_from, plan.first_peak_bin, plan.least_coherence
+        _range_frames(frames, *tables, *limits, *work, block.near.view(np.float32), *block[1:])
         return block
 
     def last_sub_spectra(self) -> NDArray[np.complex64]:
@@ -110,14 +101,40 @@ def _stage_of(plan: RangePlan, _thread: int) -> CpuRangeStage:
 
 
 @kernel
-def _intact_loops(words: NDArray[np.int16]) -> Floats:
-    """One for each loop that lost nothing, else zero, padded with zeros to whole tiles."""
-    loops, width = words.shape
-    intact = np.zeros(-(-loops // LANES) * LANES, np.float32)
-    intact[:loops] = 1
-    flat = words.ravel()
-    for run in range(0, flat.size - ZERO_FILL_WORDS + 1, ZERO_FILL_WORDS):
-        if flat[run] == 0 and not flat[run : run + ZERO_FILL_WORDS].any():
+def _range_frames(
+    frames: Frames,
+    offsets: NDArray[np.int32],
+    weights: Floats,
+    twiddles: Floats,
+    bits: int,
+    clipped_from: float,
+    first_bin: int,
+    least_coherence: float,
+    word_pairs: Vectors,
+    residues: Vectors,
+    subs: Vectors,
+    near: Floats,
+    votes: NDArray[np.int16],
+    turns: Floats,
+    clipped: NDArray[np.bool_],
+) -> None:
+    _, bins, tiles, sub_signals = subs.shape
+    peaks, intact = np.empty(tiles * LANES, np.float32), np.zeros(tiles * LANES, np.float32)
+    powers, has_mover = np.empty((bins, sub_signals + 1, tiles * LANES), np.float32), np.empty(bins, np.bool_)
+    for frame in range(len(frames)):
+        _sub_spectra(frames[frame], offsets, weights, bits, twiddles, word_pairs, residues, subs, peaks, intact)
+        for loop in range(clipped.shape[1]):
+            clipped[frame, loop] = peaks[loop] >= clipped_from * clipped_from
+        _find_movers(subs, intact, least_coherence, near[frame], powers, has_mover, turns[frame])
+        _majority_of_first_peaks(powers, has_mover, intact, first_bin, votes[frame])
+
+
+@kernel
+def _mark_lost(flat: NDArray[np.int16], width: int, start: int, stop: int, intact: Floats) -> None:
+    """Zeroes each loop that lost something, by the runs that begin between these words of a frame."""
+    aligned = -(-start // ZERO_FILL_WORDS) * ZERO_FILL_WORDS
+    for run in range(aligned, min(stop, flat.size - ZERO_FILL_WORDS + 1), ZERO_FILL_WORDS):
+        if flat[np.uintp(run)] == 0 and not flat[run : run + ZERO_FILL_WORDS].any():
             # The fill may begin or end in the neighbouring loop, short of a whole run.
             first, last = run, run + ZERO_FILL_WORDS - 1
             if first >= EDGE_WORDS and not flat[first - EDGE_WORDS : first].any():
@@ -125,7 +142,6 @@ def _intact_loops(words: NDArray[np.int16]) -> Floats:
             if last + EDGE_WORDS < flat.size and not flat[last + 1 : last + 1 + EDGE_WORDS].any():
                 last = min(last + ZERO_FILL_WORDS, flat.size - 1)
             intact[first // width : last // width + 1] = 0
-    return intact
 
 
 @inlined
@@ -161,14 +177,33 @@ def _butterfly(residues: Vectors, q: int, r: int, even: tuple, odd: tuple) -> No
     store_complex(residues, (q, r + RADIX // 2), even[0] - odd[0], even[1] - odd[1])
 
 
+@inlined
+def _ask_for(words: NDArray[np.int16], first_byte: int, lines: int) -> None:
+    for line in range(lines):
+        prefetch(words, first_byte + line * LINE_BYTES)
+
+
 @kernel
 def _radix_8(
-    pairs: Vectors, offsets: NDArray[np.int32], weights: Floats, bits: int, c: int, residues: Vectors, peaks: Floats
+    pairs: Vectors,
+    offsets: NDArray[np.int32],
+    weights: Floats,
+    bits: int,
+    c: int,
+    residues: Vectors,
+    peaks: Floats,
+    coming: NDArray[np.int16],
+    first_byte: int,
+    lines: int,
 ) -> None:
-    """For channel c, residues[q, r] is bin r of the 8-point DFT over samples q, q + step, q + 2 step and so on."""
+    """For channel c, residues[q, r] is bin r of the 8-point DFT over samples q, q + step, q + 2 step and so on.
+
+    Each q also asks for so many `lines` of the words that are `coming`, so that memory works while the core does.
+    """
     step = len(residues)
     root, zero, peak = splat(np.sqrt(0.5)), splat(0.0), load(peaks, (0,))
     for q in range(step):
+        _ask_for(coming, first_byte + q * lines * LINE_BYTES, lines)
         even = _radix_4(
             _sample(pairs, offsets, weights, bits, c, q),
             _sample(pairs, offsets, weights, bits, c, q + 2 * step),
@@ -201,21 +236,26 @@ def _sub_spectra(
     residues: Vectors,
     subs: Vectors,
     peaks: Floats,
+    intact: Floats,
 ) -> None:
     """subs[channel, bin, tile, i] is the spectrum of sub-signal i, phased so that they add up to the full band's."""
     loops, width = words.shape
     channels, bins, tiles, sub_signals = subs.shape
     terms = len(residues) // sub_signals
     tile_loops = np.empty(LANES, np.intp)
-    peaks[:] = 0
+    tile_bytes = 2 * LANES * width
+    lines = -(-tile_bytes // (LINE_BYTES * channels * len(residues)))
+    peaks[:], intact[:loops] = 0, 1
     for tile in range(tiles):
         for lane in range(LANES):
             tile_loops[lane] = min(tile * LANES + lane, loops - 1)
         for word in range(0, width, 2 * LANES):
             first_word = min(word, width - 2 * LANES)
             transpose(words, tile_loops, first_word, word_pairs, first_word // 2)
+        _mark_lost(words.ravel(), width, tile * LANES * width, (tile + 1) * LANES * width, intact)
         for channel in range(channels):
-            _radix_8(word_pairs, offsets, weights, bits, channel, residues, peaks[tile * LANES :])
+            coming = words, 2 * width * min((tile + 1) * LANES, loops) + channel * tile_bytes // channels, lines
+            _radix_8(word_pairs, offsets, weights, bits, channel, residues, peaks[tile * LANES :], *coming)
             for k in range(bins):
                 for i in range(sub_signals):
                     cos_re = cos_im = sin_re = sin_im = splat(0.0)
@@ -234,87 +274,99 @@ def _add(array: Floats, index: tuple, values: Vector) -> None:
 
 
 @kernel
-def _vote(
+def _find_movers(
     subs: Vectors,
     intact: Floats,
-    first_bin: int,
     least_coherence: float,
     near: Floats,
-    votes: NDArray[np.int16],
+    powers: Floats,
+    has_mover: NDArray[np.bool_],
     turns: Floats,
 ) -> None:
-    """Takes each bin's static echo away (Algorithm 1), finds the bins that hold a mover, and votes among them."""
+    """Takes each bin's static echo away (Algorithm 1), and finds the bins that hold a mover.
+
+    `powers` is what moves, as [bin, each sub-signal and then the full band, loop].
+    """
     channels, bins, tiles, sub_signals = subs.shape
     padded, count = len(intact), max(intact.sum(), np.float32(1))
-    sub_powers = np.zeros((bins, sub_signals, padded), np.float32)
-    full_powers = np.zeros((bins, padded), np.float32)
-    full_re, full_im = np.empty(padded, np.float32), np.empty(padded, np.float32)
-    # A tile longer, since each loop is also multiplied with the next.
-    moving_re, moving_im = np.zeros(padded + LANES, np.float32), np.zeros(padded + LANES, np.float32)
-    has_mover = np.zeros(bins, np.bool_)
+    means, full = np.empty((2, sub_signals), np.float32), np.empty((2, padded), np.float32)
+    moving = np.zeros((2, padded + LANES), np.float32)  # A tile longer, since each loop is multiplied with the next.
+    powers.fill(0)
     for k in range(bins):
         static_power = np.float32(0)
-        lag_re = lag_im = splat(0.0)
+        lag_re = lag_im = moving_power = splat(0.0)
         for channel in range(channels):
-            full_re[:] = full_im[:] = 0
             static_re = static_im = np.float32(0)
             for i in range(sub_signals):
                 sum_re = sum_im = splat(0.0)
                 for tile in range(tiles):
                     (re, im), kept = load_complex(subs, (channel, k, tile, i)), load(intact, (tile * LANES,))
                     sum_re, sum_im = sum_re + re * kept, sum_im + im * kept
-                mean_re, mean_im = total(sum_re) / count, total(sum_im) / count
-                static_re, static_im = static_re + mean_re, static_im + mean_im
-                for tile in range(tiles):
-                    (re, im), loop = load_complex(subs, (channel, k, tile, i)), tile * LANES
-                    change_re, change_im = re - splat(mean_re), im - splat(mean_im)
-                    _add(sub_powers, (k, i, loop), change_re * change_re + change_im * change_im)
-                    _add(full_re, (loop,), re)
-                    _add(full_im, (loop,), im)
+                means[0, i], means[1, i] = total(sum_re) / count, total(sum_im) / count
+                static_re, static_im = static_re + means[0, i], static_im + means[1, i]
             static_power += static_re * static_re + static_im * static_im
+            for tile in range(tiles):
+                loop, full_re, full_im = tile * LANES, splat(0.0), splat(0.0)
+                for i in range(sub_signals):
+                    re, im = load_complex(subs, (channel, k, tile, i))
+                    change_re, change_im = re - splat(means[0, i]), im - splat(means[1, i])
+                    _add(powers, (k, i, loop), change_re * change_re + change_im * change_im)
+                    full_re, full_im = full_re + re, full_im + im
+                store(full, (0, loop), full_re)
+                store(full, (1, loop), full_im)
+                store(moving, (0, loop), (full_re - splat(static_re)) * load(intact, (loop,)))
+                store(moving, (1, loop), (full_im - splat(static_im)) * load(intact, (loop,)))
+            for loop in range(near.shape[2] // 2):
+                near[channel, k, 2 * loop], near[channel, k, 2 * loop + 1] = full[0, loop], full[1, loop]
             for loop in range(0, padded, LANES):
-                store(moving_re, (loop,), (load(full_re, (loop,)) - splat(static_re)) * load(intact, (loop,)))
-                store(moving_im, (loop,), (load(full_im, (loop,)) - splat(static_im)) * load(intact, (loop,)))
-            for loop in range(0, padded, LANES):
-                re, im = load(moving_re, (loop,)), load(moving_im, (loop,))
-                next_re, next_im = load(moving_re, (loop + 1,)), load(moving_im, (loop + 1,))
-                lag_re, lag_im = lag_re + next_re * re + next_im * im, lag_im + next_im * re - next_re * im
-                _add(full_powers, (k, loop), re * re + im * im)
-            for loop in range(len(votes)):
-                near[channel, k, 2 * loop], near[channel, k, 2 * loop + 1] = full_re[loop], full_im[loop]
-        carried, power = np.hypot(total(lag_re), total(lag_im)), full_powers[k].sum()
-        has_mover[k] = carried > least_coherence * power and carried > MOVING_OVER_STATIC * static_power * count
+                re, im = load(moving, (0, loop)), load(moving, (1, loop))
+                next_re, next_im = load(moving, (0, loop + 1)), load(moving, (1, loop + 1))
+                lag_re, lag_im = lag_re + (next_re * re + next_im * im), lag_im + (next_im * re - next_re * im)
+                power = re * re + im * im
+                _add(powers, (k, sub_signals, loop), power)
+                moving_power += power
+        carried, least = np.hypot(total(lag_re), total(lag_im)), least_coherence * total(moving_power)
+        has_mover[k] = carried > least and carried > MOVING_OVER_STATIC * static_power * count
         turns[k] = np.arctan2(total(lag_im), total(lag_re))
-    _majority_of_first_peaks(sub_powers, full_powers, has_mover, intact, first_bin, votes)
+
+
+@inlined
+def _claimed(powers: Floats, k: int, i: int, loop: int) -> np.float32:
+    """A sub-signal folds far movers onto near bins, so it may claim no more than the full band shows there."""
+    sub_signals = powers.shape[1] - 1
+    return min(powers[np.uintp(k), i, loop] * np.float32(sub_signals**2), powers[np.uintp(k), sub_signals, loop])
 
 
 @kernel
 def _majority_of_first_peaks(
-    powers: Floats, full: Floats, has_mover: NDArray[np.bool_], intact: Floats, first_bin: int, votes: NDArray[np.int16]
+    powers: Floats, has_mover: NDArray[np.bool_], intact: Floats, first_bin: int, votes: NDArray[np.int16]
 ) -> None:
-    """`powers` is [bin, sub-signal, loop], and `full` the full band's [bin, loop]."""
-    bins, sub_signals, padded = powers.shape
+    bins, sub_signals, padded = len(powers), powers.shape[1] - 1, powers.shape[2]
     least = np.zeros(padded, np.float32)
     for k in range(bins):
-        for loop in range(padded):
-            least[loop] = max(least[loop], full[k, loop] * np.float32(PEAK_OVER_STRONGEST))
-        # A sub-signal folds far movers onto near bins, so it may claim no more than the full band shows there.
-        for i in range(sub_signals):
-            for loop in range(padded):
-                powers[k, i, loop] = min(powers[k, i, loop] * np.float32(sub_signals**2), full[k, loop])
+        for loop in range(0, padded, LANES):
+            share = load(powers, (k, sub_signals, loop)) * splat(PEAK_OVER_STRONGEST)
+            store(least, (loop,), maximum(load(least, (loop,)), share))
     firsts = np.full((sub_signals, padded), NO_PEAK, np.int32)
     for k in range(bins - 2, first_bin - 1, -1):
         for i in range(sub_signals if has_mover[k] else 0):
             for loop in range(padded):
-                here = powers[k, i, loop]
-                is_peak = (here > least[loop]) & (here >= powers[k - 1, i, loop]) & (here > powers[k + 1, i, loop])
+                before, here, after = (
+                    _claimed(powers, k - 1, i, loop),
+                    _claimed(powers, k, i, loop),
+                    _claimed(powers, k + 1, i, loop),
+                )
+                is_peak = (here > least[loop]) & (here >= before) & (here > after)
                 firsts[i, loop] = np.int32(k) if is_peak else firsts[i, loop]
+    winners, most, agreeing = np.full(padded, NO_PEAK, np.int32), np.zeros(padded, np.int32), np.empty(padded, np.int32)
+    for i in range(sub_signals):
+        agreeing.fill(0)
+        for other in range(sub_signals):
+            for loop in range(padded):
+                agreeing[loop] += firsts[other, loop] == firsts[i, loop]
+        for loop in range(padded):
+            choice, count = firsts[i, loop], agreeing[loop]
+            wins = (choice != NO_PEAK) & ((count > most[loop]) | ((count == most[loop]) & (choice < winners[loop])))
+            winners[loop], most[loop] = choice if wins else winners[loop], count if wins else most[loop]
     for loop in range(len(votes)):
-        winner, most = NO_PEAK, 0
-        for i in range(sub_signals):
-            choice, agreeing = firsts[i, loop], 0
-            for other in range(sub_signals):
-                agreeing += firsts[other, loop] == choice
-            if choice != NO_PEAK and (agreeing > most or (agreeing == most and choice < winner)):
-                winner, most = choice, agreeing
-        votes[loop] = LOST if intact[loop] == 0 else winner if 2 * most >= sub_signals else NO_PEAK
+        votes[loop] = LOST if intact[loop] == 0 else winners[loop] if 2 * most[loop] >= sub_signals else NO_PEAK

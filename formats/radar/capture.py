@@ -21,7 +21,7 @@ from mmsign.formats.errors import InputError, PoorSignature
 from mmsign.formats.files import write_file, written
 from mmsign.formats.radar import packets
 from mmsign.formats.radar.foreign import HEAD_BYTES, STUDIO_SETUP, foreign_radar_file, foreign_samples, head_of
-from mmsign.formats.radar.plausibility import check_samples, idle_columns
+from mmsign.formats.radar.plausibility import FIRST_LOOPS, check_samples, idle_columns
 from mmsign.formats.radar.profile import RadarProfile
 from mmsign.formats.radar.settings import SETTINGS_ENDINGS, cli_text, read_profile
 from mmsign.formats.radar.siblings import SPLIT_NAME, siblings
@@ -34,6 +34,8 @@ SIBLINGS_TRIED = 4
 """Of the files beside a capture that may be its settings, so that a large folder costs no more than a small one."""
 CHUNK_BYTES = 1 << 16
 """Small enough to stay in the cache while it is cut into packets."""
+LEAST_MAPPED_BYTES, MOST_MAPPED_BYTES = 1 << 18, 32 << 20
+"""Less is quicker to read than to map. Frames are mapped many at a time, since a long mapping gets huge pages."""
 TOOL_JSON_BYTES = 1 << 16
 LATE_START = "begins within a chirp (or these are not its settings)"
 
@@ -230,11 +232,13 @@ def with_capture_tool(
     if len(choices) > 1 and "plain" not in layout and "reordered" not in layout:
         raise InputError("no_settings", f"{capture}: the capture tool's JSON files disagree; use --layout")
     reordered, toggled = choices.pop() if len(choices) == 1 else (False, False)
+    if (profile.reordered, profile.msb_toggled) == (reordered, toggled and reordered):
+        return profile
     return replace(profile, reordered=reordered, msb_toggled=toggled and reordered)
 
 
 class _Stream:
-    """Files joined end to end. Each read maps only its own bytes, so memory does not grow with the capture."""
+    """Files joined end to end. Each read holds only its own bytes, so memory does not grow with the capture."""
 
     def __init__(self, parts: Sequence[tuple[Path | IO[bytes], int]]) -> None:
         self.parts = parts
@@ -244,13 +248,20 @@ class _Stream:
         pieces = []
         for part, size in self.parts:
             if (count := min(start + length, size) - max(start, 0)) > 0:
-                skipped = max(start, 0) % mmap.ALLOCATIONGRANULARITY
-                with _opened(part) as file:
-                    offset = max(start, 0) - skipped
-                    mapped = mmap.mmap(file.fileno(), count + skipped, offset=offset, access=mmap.ACCESS_READ)
-                pieces.append(np.frombuffer(mapped, np.uint8)[skipped:])
+                pieces.append(np.frombuffer(_bytes_of(part, max(start, 0), count), np.uint8))
             start -= size
         return pieces[0] if len(pieces) == 1 else np.concatenate(pieces or [np.empty(0, np.uint8)])
+
+
+def _bytes_of(part: Path | IO[bytes], start: int, count: int) -> bytes | memoryview:
+    if isinstance(part, Path) and count < LEAST_MAPPED_BYTES:
+        with open(part, "rb", buffering=0) as file:
+            file.seek(start)
+            return file.read(count)
+    skipped = start % mmap.ALLOCATIONGRANULARITY
+    with _opened(part) as opened:
+        mapped = mmap.mmap(opened.fileno(), count + skipped, offset=start - skipped, access=mmap.ACCESS_READ)
+    return memoryview(mapped)[skipped:]
 
 
 def _lane_pairs(profile: RadarProfile, piece: bytes) -> int:
@@ -280,27 +291,35 @@ def _open(stream: _Stream, profile: RadarProfile) -> tuple[Capture, int | None]:
     if profile.planned_frames not in (0, frames):
         notes.append(f"the settings plan {profile.planned_frames} frames, and the recording holds {frames}")
     read_loops = partial(_read_loops, stream, profile, lane_pairs)
-    checked = check_samples(replace(profile, msb_toggled=False), read_loops(0, profile.loops))
+    untoggled = replace(profile, msb_toggled=False) if profile.msb_toggled else profile
+    checked = check_samples(untoggled, read_loops(0, min(profile.loops, FIRST_LOOPS)))
     missing_words = missing_packet_bytes(stream.size, frame_bytes) // (2 * lane_pairs)
     slip = find_slip(checked, frames * profile.loops, lambda number: read_loops(number, 1)[0], missing_words)
-    return Capture(checked, frames, partial(_blocks, read_loops, profile.loops, frames), tuple(notes)), slip
+    return Capture(checked, frames, partial(_blocks, stream, profile, lane_pairs, frames), tuple(notes)), slip
 
 
 def _read_loops(stream: _Stream, profile: RadarProfile, lane_pairs: int, first: int, count: int) -> NDArray[np.int16]:
     """[loop, word], counted from the start of the recording."""
     loop_bytes = 2 * profile.loop_words * lane_pairs
-    words = stream.read(first * loop_bytes, count * loop_bytes).view("<i2")
+    return _loops_in(stream.read(first * loop_bytes, count * loop_bytes), profile, lane_pairs)
+
+
+def _loops_in(data: NDArray[np.uint8], profile: RadarProfile, lane_pairs: int) -> NDArray[np.int16]:
+    words = data.view("<i2")
     if lane_pairs > 1:
         words = words.view("<i4")[::lane_pairs].copy().view("<i2")
     if profile.msb_toggled:
         # Zero fill may or may not be toggled; either way it must come out as zeros.
         words = np.where(words == 0, words, words ^ np.int16(-0x8000))
-    return words.reshape(count, profile.loop_words)
+    return words.reshape(-1, profile.loop_words)
 
 
-def _blocks(
-    read_loops: Callable[[int, int], NDArray[np.int16]], loops: int, frames: int, most: int
-) -> Iterator[Frames]:
-    for first in range(0, frames, most):
-        count = min(most, frames - first)
-        yield read_loops(first * loops, count * loops).reshape(count, loops, -1)
+def _blocks(stream: _Stream, profile: RadarProfile, lane_pairs: int, frames: int, most: int) -> Iterator[Frames]:
+    frame_bytes = profile.frame_bytes * lane_pairs
+    step, end = most * frame_bytes, frames * frame_bytes
+    span = max(MOST_MAPPED_BYTES // step, 1) * step
+    for start in range(0, end, span):
+        data = stream.read(start, min(span, end - start))
+        for first in range(0, len(data), step):
+            loops = _loops_in(data[first : first + step], profile, lane_pairs)
+            yield loops.reshape(-1, profile.loops, profile.loop_words)

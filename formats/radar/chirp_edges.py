@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,17 +35,29 @@ def chirp_words(profile: RadarProfile) -> int:
 def has_zero_fill(loops: NDArray[np.int16]) -> NDArray[np.bool_]:
     """[..., word] to [...]."""
     whole = loops[..., : loops.shape[-1] - loops.shape[-1] % ZERO_FILL_WORDS]
-    return np.count_nonzero(whole.reshape(*loops.shape[:-1], -1, ZERO_FILL_WORDS), axis=-1).min(axis=-1) == 0
+    return np.logical_not(whole.reshape(*loops.shape[:-1], -1, ZERO_FILL_WORDS).any(axis=-1).all(axis=-1))
 
 
 def mean_loop(loops: NDArray[np.int16]) -> Words:
     return np.rint(loops.mean(axis=0)).astype(np.int16)
 
 
+@lru_cache(maxsize=16)
+def hann_window(samples: int) -> NDArray[np.float64]:
+    return np.hanning(samples)
+
+
+def without_offsets(samples: NDArray[np.complex64]) -> NDArray[np.complex64]:
+    return samples - samples.sum(axis=-1, keepdims=True) / samples.shape[-1]
+
+
+def chirp_spectra(samples: NDArray[np.complex64], window: NDArray[np.float64]) -> NDArray[np.complex128]:
+    return np.fft.fft(without_offsets(samples) * window)
+
+
 def range_spectra(profile: RadarProfile, loops: Words, window: NDArray[np.float64]) -> NDArray[np.complex128]:
     """[..., channel, range bin], without each channel's offset or the mirror image of real samples."""
-    samples = profile.decode(loops)
-    spectra = np.fft.fft((samples - samples.mean(axis=-1, keepdims=True)) * window)
+    spectra = chirp_spectra(profile.decode(loops), window)
     return spectra if profile.is_complex else spectra[..., : profile.samples // 2]
 
 
@@ -54,9 +67,9 @@ def cleaning_db(profile: RadarProfile, words: Words, rotations: Sequence[int]) -
         return 0
     if profile.lanes == 4:  # Samples that are rotated into an idle lane must still count.
         profile = replace(profile, rx_mask=0b1111, lane_mask=0b1111)
-    cuts = np.stack([np.roll(words, rotation) for rotation in (0, *rotations)])
-    power = (np.abs(range_spectra(profile, cuts, np.hanning(profile.samples))) ** 2).mean(axis=1)
-    floors_db = 10 * np.log10(power + 1).mean(axis=-1)
+    cuts = words.take(np.arange(len(words)) - np.array([0, *rotations])[:, None], mode="wrap")
+    power = (np.abs(range_spectra(profile, cuts, hann_window(profile.samples))) ** 2).sum(axis=1) / profile.channels
+    floors_db = np.log10(power + 1).sum(axis=-1) * (10 / power.shape[-1])
     return float(floors_db[0] - floors_db[1:].min())
 
 

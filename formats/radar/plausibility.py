@@ -1,15 +1,22 @@
 """Refuses samples that plainly contradict their settings. A wrong layout has the right size, so only content tells."""
 
+import math
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mmsign.formats.errors import InputError
+from mmsign.formats.radar.chirp_edges import chirp_spectra, hann_window, without_offsets
 from mmsign.formats.radar.profile import RadarProfile
 
-LOOPS_CHECKED = 8
+LOOPS_CHECKED, LOOPS_PASSED_OVER = 8, 64
+"""So many loops are checked, after at most so many that were lost."""
+FIRST_LOOPS = LOOPS_CHECKED + LOOPS_PASSED_OVER
 # Real, correctly read scenes range from +2 dB to +33 dB of echoes over their mirror images.
 PLAINLY_RIGHT_DB = 15.0
 PLAINLY_BETTER_DB = 12.0
@@ -24,8 +31,8 @@ IDLE_SHARE = 0.5
 
 def check_samples(profile: RadarProfile, frame: NDArray[np.int16]) -> RadarProfile:
     """Returns the profile, with its lanes in use filled in from the data."""
-    intact = np.flatnonzero(np.count_nonzero(frame[:64], axis=1) > 0)
-    words = frame[intact[0] :][:LOOPS_CHECKED] if len(intact) else frame[:0]
+    first = next((number for number, loop in enumerate(frame[:LOOPS_PASSED_OVER]) if loop.any()), len(frame))
+    words = frame[first:][:LOOPS_CHECKED]
     if not words.size:
         return profile
     _check_values(profile, words)
@@ -43,7 +50,7 @@ def idle_columns(words: NDArray[np.int16]) -> list[int]:
     """Which of every eight words hold only an idle lane's zeros or ones, while the others hold samples."""
     columns = words.ravel()[: words.size - words.size % 8].reshape(-1, 8)
     columns = columns[columns.any(axis=1)]
-    filler = np.count_nonzero((columns == 0) | (columns == -1), axis=0)
+    filler = ((columns == 0) | (columns == -1)).sum(axis=0)
     return np.flatnonzero(filler - filler.min() > IDLE_SHARE * len(columns)).tolist()
 
 
@@ -70,8 +77,7 @@ def _check_values(profile: RadarProfile, words: NDArray[np.int16]) -> None:
 
 def _check_period(profile: RadarProfile, words: NDArray[np.int16]) -> None:
     """A scene barely changes from one loop to the next, so the stream repeats with the true loop's length."""
-    samples = profile.decode(words)
-    samples -= samples.mean(axis=-1, keepdims=True)
+    samples = without_offsets(profile.decode(words))
     if len(words) < 4 or abs(np.vdot(samples[:-1], samples[1:])) >= 0.5 * np.vdot(samples[1:], samples[1:]).real:
         return
     stream = words.ravel() - words.mean()
@@ -87,18 +93,11 @@ def _check_period(profile: RadarProfile, words: NDArray[np.int16]) -> None:
 
 
 def _check_layout(profile: RadarProfile, words: NDArray[np.int16]) -> None:
-    own = _echo_over_image_db(profile, words)
+    (own,) = _echo_over_image_db([profile], words)
     if own > PLAINLY_RIGHT_DB:
         return
-    others = {}
-    for lanes, order, first in product(("two-lane", "four-lane"), ("plain", "reordered"), ("i-first", "q-first")):
-        try:
-            other = profile.with_layout(f"{lanes},{order},{first}")
-            other.require_decodable()
-        except InputError:
-            continue
-        if other.loop_words == profile.loop_words:
-            others[f"{lanes},{order},{first}"] = _echo_over_image_db(other, words)
+    layouts = _layouts_of_one_size(profile.unplanned())
+    others = dict(zip(layouts, _echo_over_image_db(list(layouts.values()), words)))
     best = max(others, key=others.__getitem__)
     if others[best] > max(PLAINLY_RIGHT_DB, own + PLAINLY_BETTER_DB):
         raise InputError(
@@ -108,10 +107,21 @@ def _check_layout(profile: RadarProfile, words: NDArray[np.int16]) -> None:
         )
 
 
-def _echo_over_image_db(profile: RadarProfile, words: NDArray[np.int16]) -> float:
-    samples = profile.decode(words[:2])
-    samples -= samples.mean(axis=-1, keepdims=True)
-    power = (np.abs(np.fft.fft(samples * np.hanning(profile.samples))) ** 2).sum(axis=(0, 1))
+@lru_cache(maxsize=16)
+def _layouts_of_one_size(profile: RadarProfile) -> dict[str, RadarProfile]:
+    found = {}
+    for layout in map(",".join, product(("two-lane", "four-lane"), ("plain", "reordered"), ("i-first", "q-first"))):
+        with suppress(InputError):
+            (other := profile.with_layout(layout)).require_decodable()
+            if other.loop_words == profile.loop_words:
+                found[layout] = other
+    return found
+
+
+def _echo_over_image_db(layouts: Sequence[RadarProfile], words: NDArray[np.int16]) -> list[float]:
+    """Of the same words, read in each layout."""
+    profile, samples = layouts[0], np.array([layout.decode(words[:2]) for layout in layouts])
+    power = (np.abs(chirp_spectra(samples, hann_window(profile.samples))) ** 2).sum(axis=(1, 2))
     half = (profile.samples - 1) // 2
-    rising, falling = power[2 : half + 1].sum() + 1e-9, power[-half:-1].sum() + 1e-9
-    return float(10 * np.log10(rising / falling) * np.sign(profile.slope_hz_per_s))
+    rising, falling = power[:, 2 : half + 1].sum(axis=1) + 1e-9, power[:, -half:-1].sum(axis=1) + 1e-9
+    return (math.copysign(10, profile.slope_hz_per_s) * np.log10(rising / falling)).tolist()

@@ -2,6 +2,7 @@
 
 import operator
 from dataclasses import asdict, dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -130,6 +131,10 @@ class RadarProfile:
     def frame_bytes(self) -> int:
         return 2 * self.loops * self.loop_words
 
+    def unplanned(self) -> "RadarProfile":
+        """What a radar's captures share whatever their lengths, and so the key to all that is computed once."""
+        return _unplanned(self)
+
     def require_decodable(self) -> None:
         if self.undecodable:
             raise InputError("undecodable", self.undecodable)
@@ -144,26 +149,16 @@ class RadarProfile:
 
     def word_offsets(self) -> NDArray[np.int32]:
         """Where each value lies among a loop's words, as [I or Q, channel, sample]. Real samples have I only."""
-        parts = 2 if self.is_complex else 1
-        part, chirp, rx, sample = np.indices((parts, self.chirps_per_loop, self.receivers, self.samples))
-        if self.q_first and self.is_complex:
-            part = 1 - part
-        if self.lanes == 4:
-            columns = np.flatnonzero(self.lane_mask >> np.arange(4) & 1)
-            offsets = ((chirp * self.samples + sample) * parts + part) * 4 + columns[rx]
-        else:
-            within = sample // 2 * 4 + part * 2 + sample % 2 if self.is_complex else sample
-            offsets = (chirp * self.receivers + rx) * self.samples * parts + within
-        if self.reordered:
-            place = offsets % (2 * self.lanes)
-            offsets += place % self.lanes * 2 + place // self.lanes - place
-        return offsets.reshape(parts, self.channels, self.samples).astype(np.int32)
+        return _word_offsets(self.unplanned())
 
     def decode(self, words: NDArray[np.int16]) -> NDArray[np.complex64]:
         """[..., loop word] to [..., channel, sample]."""
         spare = 16 - self.bits
-        parts = [(words[..., offsets] << spare >> spare).astype(np.complex64) for offsets in self.word_offsets()]
-        return parts[0] + np.complex64(1j) * parts[1] if self.is_complex else parts[0]
+        values = words << spare >> spare if spare else words
+        samples = np.zeros((*words.shape[:-1], self.channels, self.samples), np.complex64)
+        for part, offsets in zip((samples.real, samples.imag), self.word_offsets()):
+            part[...] = values.take(offsets, axis=-1)
+        return samples
 
     def with_layout(self, layout: str) -> "RadarProfile":
         """Overrides the layout with words such as ``four-lane,reordered``."""
@@ -172,7 +167,7 @@ class RadarProfile:
             if word not in LAYOUT_WORDS:
                 raise InputError("bad_layout", f"unknown layout {word!r}; choose from {', '.join(LAYOUT_WORDS)}")
             changes |= LAYOUT_WORDS[word]
-        return replace(self, **changes)
+        return replace(self, **changes) if changes else self
 
     def to_dict(self) -> dict[str, object]:
         return asdict(self)
@@ -187,6 +182,31 @@ class RadarProfile:
             return RadarProfile(**fields | whole)
         except (TypeError, KeyError) as error:
             raise InputError("bad_settings", f"the stored radar settings are not valid: {error}") from error
+
+
+@lru_cache(maxsize=64)
+def _unplanned(profile: RadarProfile) -> RadarProfile:
+    return replace(profile, planned_frames=0)
+
+
+@lru_cache(maxsize=64)
+def _word_offsets(profile: RadarProfile) -> NDArray[np.int32]:
+    parts = 2 if profile.is_complex else 1
+    part, chirp, rx, sample = np.indices((parts, profile.chirps_per_loop, profile.receivers, profile.samples))
+    if profile.q_first and profile.is_complex:
+        part = 1 - part
+    if profile.lanes == 4:
+        columns = np.flatnonzero(profile.lane_mask >> np.arange(4) & 1)
+        offsets = ((chirp * profile.samples + sample) * parts + part) * 4 + columns[rx]
+    else:
+        within = sample // 2 * 4 + part * 2 + sample % 2 if profile.is_complex else sample
+        offsets = (chirp * profile.receivers + rx) * profile.samples * parts + within
+    if profile.reordered:
+        place = offsets % (2 * profile.lanes)
+        offsets += place % profile.lanes * 2 + place // profile.lanes - place
+    offsets = offsets.reshape(parts, profile.channels, profile.samples).astype(np.int32)
+    offsets.flags.writeable = False
+    return offsets
 
 
 def _require(holds: bool, complaint: str) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import lru_cache
 from pathlib import Path
 
 from mmsign.formats.errors import InputError
@@ -29,7 +30,9 @@ def settings_path(path: str | Path) -> Path:
 def read_profile(path: str | Path) -> RadarProfile:
     """The settings in a file, or those of a shipped profile given by name."""
     with (path := settings_path(path)).open("rb") as file:
-        return parse_profile(path.name, file.read(MAX_SETTINGS_BYTES + 1))
+        # Asking for the limit at once would take as much memory for every file.
+        head = file.read(HEAD_BYTES)
+        return parse_profile(path.name, head + file.read(MAX_SETTINGS_BYTES) if len(head) == HEAD_BYTES else head)
 
 
 def parse_profile(name: str, data: bytes) -> RadarProfile:
@@ -42,6 +45,7 @@ def parse_profile(name: str, data: bytes) -> RadarProfile:
         raise InputError(cause.code, f"{name}: {cause}") from None
 
 
+@lru_cache(maxsize=4)  # A data set's captures mostly share their settings.
 def _parsed(data: bytes) -> RadarProfile:
     # Only ASCII commands matter; comments come in any code page.
     text = data.decode("utf-8-sig", errors="replace")

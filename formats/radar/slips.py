@@ -56,7 +56,7 @@ def find_slip(profile: RadarProfile, loops: int, read_loop: Callable[[int], Word
     if loops < PROBES:
         return None
     stream, probes = _Loops(profile, loops, read_loop), _spread(PROBES, loops)
-    rotations = {pair: stream.rotation(*pair) for pair in pairwise(probes)}
+    rotations = dict(zip(pairwise(probes), stream.rotations(probes)))
     suspects = {pair: rotation.words for pair, rotation in rotations.items() if rotation.is_suspect}
     for before, after in suspects:
         if slip := stream.sudden_slip(before, after):
@@ -100,12 +100,17 @@ class _Loops:
         spare = 16 - profile.bits  # Short samples may come without their sign in the spare bits.
         self.words: Callable[[int], Words] = cache(lambda number: read_loop(number) << spare >> spare)
 
-    def rotation(self, before: int, after: int) -> _Rotation:
-        """What brings the later loop closest to the earlier one."""
-        pair = np.array([self.words(before), self.words(after)], float)
-        first, second = np.fft.rfft(pair - pair.mean())
-        correlations = np.fft.irfft(first * second.conj(), pair.shape[1]) / (pair.var() * pair.shape[1] + 1e-9)
-        return _Rotation(int(correlations.argmax()), correlations.max(), correlations.max() - correlations[0])
+    def rotations(self, numbers: list[int]) -> list[_Rotation]:
+        """What brings each of these loops closest to the one before it, once the two have lost their common mean."""
+        loops, size = np.array([self.words(number) for number in numbers], float), self.profile.loop_words
+        spectra, energies = np.fft.rfft(loops), np.vecdot(loops, loops)
+        common = (spectra[:-1, 0].real + spectra[1:, 0].real) ** 2 / (4 * size)
+        products = spectra[:-1] * spectra[1:].conj()
+        products[:, 0] = -((spectra[:-1, 0] - spectra[1:, 0]) ** 2) / 4
+        scales = np.maximum((energies[:-1] + energies[1:]) / 2 - common, 0) + 1e-9
+        correlations = np.fft.irfft(products, size) / scales[:, None]
+        found = zip(correlations.argmax(axis=1).tolist(), correlations.max(axis=1).tolist(), correlations[:, 0])
+        return [_Rotation(words, best, best - unrotated) for words, best, unrotated in found]
 
     def sudden_slip(self, before: int, after: int) -> int | None:
         """A slip of any size, where nothing else could explain the change."""
@@ -138,7 +143,7 @@ class _Loops:
         first, second = self.words(before), self.words(after)
         if has_zero_fill(first) or has_zero_fill(second):
             return False
-        words = self.rotation(before, after).words
+        words = self.rotations([before, after])[0].words
         return self._is_closer(first, second, words) and self._mends(first, second, words)
 
     def _is_closer(self, first: Words, second: Words, rotation: int, usual: float = 0.0) -> bool:

@@ -35,7 +35,7 @@ def frame_rows(
     Opposite velocities share both, so it takes a quarter of the products.
     """
     xp, (frames, channels, bins, _) = batch.xp, samples.shape
-    waves = table(xp, _cosines_and_sines, profile)
+    waves = table(xp, _cosines_and_sines, profile.unplanned())
     folded = xp.empty((2, frames, channels, bins, 2, waves.shape[1]), np.float32)
     _fold(samples, folded)
     spectra = (folded.reshape(2, -1, waves.shape[1]) @ waves).reshape(*folded.shape[:-1], -1)

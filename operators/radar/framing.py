@@ -1,15 +1,21 @@
 """Which of a capture's frames are gated."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from mmsign.formats.errors import InputError
 from mmsign.formats.radar.capture import Capture, Frames
-from mmsign.formats.signature import MAX_RECORDING_S
+from mmsign.formats.signature import MAX_RECORDING_S, GatedSamples
 from mmsign.operators.radar.range_plan import RangePlan
 
 
 def gated_frames(capture: Capture, plan: RangePlan) -> int:
     return max(capture.frames // plan.joined_frames, 1)
+
+
+def with_own_profile(gated: GatedSamples, capture: Capture, plan: RangePlan) -> GatedSamples:
+    """A plan's profile lacks the length that the capture planned."""
+    return gated if plan.joining else replace(gated, profile=capture.profile)
 
 
 def whole_frames(capture: Capture, plan: RangePlan, most: int) -> Iterator[Frames]:

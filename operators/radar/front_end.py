@@ -13,7 +13,7 @@ from mmsign.formats.signature import GatedSamples
 from mmsign.operators.device import resolve_device
 from mmsign.operators.radar.assembly import assemble
 from mmsign.operators.radar.doppler import time_velocity_map
-from mmsign.operators.radar.framing import whole_frames
+from mmsign.operators.radar.framing import whole_frames, with_own_profile
 from mmsign.operators.radar.gate import Gate, GatedBlock
 from mmsign.operators.radar.outputs import RadarFeatures, radar_features
 from mmsign.operators.radar.range_cpu import block_frames, cpu_range_stage
@@ -103,7 +103,7 @@ def gate_capture(capture: Capture, settings: FrontEndSettings = FrontEndSettings
     """Only the range stage and the gate, on the CPU: what a station sends."""
     front_end = FrontEnd(capture.profile, "cpu", settings)
     blocks = front_end.gate_in_threads(whole_frames(capture, front_end.plan, front_end.block_frames))
-    return assemble(front_end.plan, blocks)
+    return with_own_profile(assemble(front_end.plan, blocks), capture, front_end.plan)
 
 
 def _gpu_batches() -> ModuleType:

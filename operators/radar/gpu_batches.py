@@ -15,13 +15,12 @@ import numpy as np
 
 from mmsign.formats.errors import InputError
 from mmsign.formats.radar.capture import Capture
-from mmsign.formats.radar.profile import RadarProfile
 from mmsign.operators.cuda.transfers import Upload, download
 from mmsign.operators.portable import Array
 from mmsign.operators.radar.assembly import Assembled, assemble_batch, joined_blocks
 from mmsign.operators.radar.batch import Batch
 from mmsign.operators.radar.doppler import at_map_rate, frame_rows
-from mmsign.operators.radar.framing import gated_frames, whole_frames
+from mmsign.operators.radar.framing import gated_frames, whole_frames, with_own_profile
 from mmsign.operators.radar.gate import Gate, GatedBlock
 from mmsign.operators.radar.outputs import RadarFeatures, radar_features
 from mmsign.operators.radar.range_cuda import cuda_range_stage
@@ -79,7 +78,7 @@ def _groups(captures: Iterable[Capture]) -> Iterator[list[Capture]]:
     for capture in captures:
         longest = max(longest, capture.frames)
         is_full = (len(group) + 1) * longest * capture.profile.frame_bytes > BATCH_BYTES
-        if group and (is_full or _chirps(capture) != _chirps(group[0])):
+        if group and (is_full or capture.profile.unplanned() != group[0].profile.unplanned()):
             yield group
             group, longest = [], capture.frames
         group.append(capture)
@@ -87,16 +86,11 @@ def _groups(captures: Iterable[Capture]) -> Iterator[list[Capture]]:
         yield group
 
 
-def _chirps(capture: Capture) -> RadarProfile:
-    """Its settings, without the length that each capture plans for itself."""
-    return replace(capture.profile, planned_frames=0)
-
-
 class _Job:
     """One batch, whose work is all queued on the current stream."""
 
     def __init__(self, captures: list[Capture], settings: FrontEndSettings) -> None:
-        self._captures, self._plan = captures, plan_for(_chirps(captures[0]), settings)
+        self._captures, self._plan = captures, plan_for(captures[0].profile, settings)
         self._errors: dict[int, InputError] = {}
         self._stream = cupy.cuda.get_current_stream()
         if gated := self._gated():
@@ -144,10 +138,9 @@ class _Job:
 
     def _features(self, capture: Capture, place: int, frames: slice) -> RadarFeatures:
         """In memory of its own, so that the pinned buffers serve later batches."""
-        gated = self._found.capture(self._plan, place, frames)
-        profile = gated.profile if self._plan.joining else capture.profile
-        gated = replace(gated, profile=profile, samples=gated.samples.copy(), windows=gated.windows.copy())
-        time_velocity = at_map_rate(self._rows[frames].copy(), profile.frame_period_s)
+        gated = with_own_profile(self._found.capture(self._plan, place, frames), capture, self._plan)
+        gated = replace(gated, samples=gated.samples.copy(), windows=gated.windows.copy())
+        time_velocity = at_map_rate(self._rows[frames].copy(), gated.profile.frame_period_s)
         return radar_features(gated, time_velocity, track_from(self._phases, place, gated), self._plan.settings)
 
 

@@ -59,9 +59,7 @@ class CpuRangeStage:
         tiles = -(-profile.loops // LANES)
         self._word_pairs = aligned_zeros((profile.loop_words // 2,), VECTOR)
         self._residues = aligned_zeros((steps, RADIX), COMPLEX_VECTOR)
-        self._subs = aligned_zeros(
-            (profile.channels, plan.bins, tiles, plan.settings.sub_signals), COMPLEX_VECTOR
-        )
+        self._subs = aligned_zeros((profile.channels, plan.bins, tiles, plan.settings.sub_signals), COMPLEX_VECTOR)
 
     def __call__(self, frames: Frames) -> RangeBlock:
         plan, profile = self.plan, self.plan.profile

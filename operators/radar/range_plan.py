@@ -106,9 +106,13 @@ def range_plan(profile: RadarProfile, settings: FrontEndSettings = FrontEndSetti
     )
 
 
-@lru_cache(maxsize=32)
 def plan_for(profile: RadarProfile, settings: FrontEndSettings) -> RangePlan:
-    """For a radar's frames as they are, or joined if they are short."""
+    """For a radar's frames as they are, or joined if they are short. Captures of any length share it."""
+    return _plan_for(profile.unplanned(), settings)
+
+
+@lru_cache(maxsize=32)
+def _plan_for(profile: RadarProfile, settings: FrontEndSettings) -> RangePlan:
     if not (joining := joining_for(profile)):
         return range_plan(profile, settings)
     plan = range_plan(joining.packed, settings)

@@ -16,9 +16,10 @@ from benchmarks.plain import plain_map
 from benchmarks.timing import heading, once, row
 from mmsign.formats import Labels, read_capture, write_capture
 from mmsign.formats.stores.dataset import write_manifest
-from mmsign.operators import extract
+from mmsign.operators import extract_each
 from mmsign.operators.device import resolve_device
 from mmsign.pipelines.features import build_features
+from mmsign.pipelines.front_end import GPU_BATCH_ROWS
 from mmsign.pipelines.ingest import ingest
 from mmsign.pipelines.runtime.cluster import cores, quiet_ray_data, ray_running
 from mmsign.pipelines.runtime.jobs import WORKERS_A_GPU
@@ -80,8 +81,8 @@ def read_shard(path):
     return sum(file.read_row_group(group, ["data"], use_threads=False).nbytes for group in range(file.num_row_groups))
 
 
-def _front_end(device, path):
-    extract(read_capture(path), device)
+def _front_end(device, paths):
+    assert all(found.span.stop for found in extract_each(map(read_capture, paths), device))
 
 
 def bare(work, items, workers, prepare=lambda: None):
@@ -106,12 +107,15 @@ def reprocessing(scratch, device, count):
     source, size = linked_set(scratch / "raw", count, scratch / "a.bin"), count * CAPTURE_GB
     ingest(source, scratch / "archive")
     shards = sorted((scratch / "archive").glob("*.parquet"))
-    front_end = size / bare(partial(_front_end, device), sorted(source.glob("*.bin")), workers)
+    files, each = sorted(source.glob("*.bin")), 1 if device == "cpu" else GPU_BATCH_ROWS
+    jobs = [files[first : first + each] for first in range(0, count, each)]
+    front_end = size / bare(partial(_front_end, device), jobs, workers)
     columns = (
         "`features`",
         "with its actors' start",
         "bare shard reading",
         "bare front end",
+        "of the reading",
         "of the slower",
         "plain Ray",
         "ratio",
@@ -131,7 +135,8 @@ def reprocessing(scratch, device, count):
             )
             ours = steady_rate(marks, workers)
             rates = (f"{rate:.2f}" for rate in (ours, whole, reading, front_end))
-            row(where, *rates, f"{ours / min(reading, front_end):.0%}", f"{plain:.2f}", f"{ours / plain:.1f}x")
+            shares = (f"{ours / limit:.0%}" for limit in (reading, min(reading, front_end)))
+            row(where, *rates, *shares, f"{plain:.2f}", f"{ours / plain:.1f}x")
 
 
 def run(scratch):

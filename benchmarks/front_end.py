@@ -1,8 +1,10 @@
-"""File to features on one core; and on a GPU, from host and from device memory."""
+"""File to features on one core and on two; and on a GPU, from host and from device memory."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import replace
+from functools import partial
+from unittest.mock import patch
 
 import numpy as np
 
@@ -10,10 +12,8 @@ from benchmarks.inputs import REFERENCE, capture, shaped
 from benchmarks.plain import plain_map
 from benchmarks.timing import heading, median, ms, row
 from mmsign.formats import Capture, read_capture, write_capture
-from mmsign.operators import FrontEnd, extract
+from mmsign.operators import extract, extract_each
 from mmsign.operators.device import why_no_gpu
-from mmsign.operators.radar.doppler import time_velocity_map
-from mmsign.operators.radar.front_end import gate_capture
 
 SHAPES = [
     (256, 4, 255, 80),
@@ -24,6 +24,8 @@ SHAPES = [
     (200, 4, 201, 80),
     (512, 4, 255, 80),
 ]
+SUSTAINED = 60
+"""Captures in a row."""
 
 
 def peers(path):
@@ -49,20 +51,33 @@ def peers(path):
     return found
 
 
+def on_cores(count):
+    """The front end takes no more threads than this, and the benchmarks give BLAS one."""
+    return patch.dict(os.environ, OMP_NUM_THREADS=str(count))
+
+
+def side_by_side(*timings, rounds=3):
+    """The median of each, from rounds in which they take turns, so that all meet the same machine."""
+    return np.median([[timing() for timing in timings] for _ in range(rounds)], axis=0)
+
+
+def features_on(cores, path):
+    with on_cores(cores):
+        return median(lambda: extract(read_capture(path)), 11)
+
+
 def on_cpu(path, samples, receivers, loops, frames):
     write_capture(path, capture(frames=frames, profile=(profile := shaped(samples, receivers, loops))))
-    ours = median(lambda: extract(read_capture(path)), 11)
-    pieces = max(frames // 80, 1)
-    plain = median(lambda: [plain_map(part, profile, np) for part in np.split(np.fromfile(path, "<i2"), pieces)], 1)
+    pieces, is_small = max(frames // 80, 1), path.stat().st_size < 2e7
+
+    def plain_steps():
+        return [plain_map(part, profile, np) for part in np.split(np.fromfile(path, "<i2"), pieces)]
+
+    one, two = side_by_side(partial(features_on, 1, path), partial(features_on, 2, path), rounds=5 // pieces or 1)
+    plain = median(plain_steps, 5 if is_small else 1)
     read = median(lambda: np.memmap(path, np.int64, "r").max())
-    row(
-        f"{samples} x {receivers} x {loops} x {frames}",
-        f"{path.stat().st_size / 1e6:.1f}",
-        ms(ours),
-        ms(plain),
-        f"{plain / ours:.1f}x",
-        ms(read),
-    )
+    shape, size = f"{samples} x {receivers} x {loops} x {frames}", f"{path.stat().st_size / 1e6:.1f}"
+    row(shape, size, ms(one), ms(plain), f"{plain / one:.1f}x", ms(read), ms(two), f"{one / two:.2f}x")
 
 
 def run(scratch):
@@ -74,6 +89,8 @@ def run(scratch):
         "plain NumPy",
         "ratio",
         "one read",
+        "two cores",
+        "against one",
     )
     for shape in SHAPES if why_no_gpu() else SHAPES[:1]:
         on_cpu(scratch / "a.bin", *shape)
@@ -81,7 +98,7 @@ def run(scratch):
     if found := peers(path):
         heading("Peers on the reference capture", "peer", "range-Doppler magnitudes", "mmsign, all features", "ratio")
         for name, work in found.items():
-            theirs, ours = median(work, 5), median(lambda: extract(read_capture(path)), 11)
+            theirs, ours = side_by_side(partial(median, work, 1), partial(features_on, 1, path))
             row(name, ms(theirs), ms(ours), f"{theirs / ours:.1f}x")
     if not why_no_gpu():
         on_gpu(path)
@@ -91,13 +108,14 @@ def on_gpu(path):
     import cupy
 
     name = cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
-    heading(f"Front end on {name}", "capture", "work", "baseline", "one at a time", "sustained, three streams")
+    heading(f"Front end on {name}", "capture", "work", "baseline", "one at a time", "sustained")
     for label, profile in (("reference", REFERENCE), ("200 x 4 x 201", shaped(200, 4, 201))):
         _one_shape(label, profile, path, cupy)
 
 
 def _one_shape(label, profile, path, cupy):
-    from mmsign.operators.radar.range_cuda import pinned_frames
+    """Sustained, mmsign takes a stream of captures in batches, and a baseline runs on three streams."""
+    from mmsign.operators.cuda.transfers import pinned_empty
 
     def own_stream():
         cupy.cuda.Stream(non_blocking=True).use()
@@ -106,24 +124,28 @@ def _one_shape(label, profile, path, cupy):
         work()
         cupy.cuda.get_current_stream().synchronize()
 
-    def timed(work):
+    def baseline(work):
         with ThreadPoolExecutor(3, initializer=own_stream) as pool:
-            sustained = median(lambda: list(pool.map(finished, [work] * 30)), 3) / 30
+            sustained = median(lambda: list(pool.map(finished, [work] * SUSTAINED)), 3) / SUSTAINED
         return median(lambda: finished(work), 21), sustained
 
+    def all_features(opened):
+        def stream():
+            assert all(found.span.stop for found in extract_each((opened() for _ in range(SUSTAINED)), "cuda"))
+
+        with on_cores(len(os.sched_getaffinity(0))):
+            return median(lambda: extract(opened(), "cuda"), 21), median(stream, 3) / SUSTAINED
+
     write_capture(path, made := capture(profile=profile))
-    pinned = pinned_frames((80, profile.loops, profile.loop_words))
+    pinned = pinned_empty((80, profile.loops, profile.loop_words), np.int16)
     pinned[:] = next(made.blocks(80))
-    resident = cupy.asarray(pinned)
-    on_host, on_device = Capture.from_words(profile, pinned), replace(made, blocks=lambda _: [resident])
-    copy = ("pinned copy", timed(lambda: resident.set(pinned)))
-    plain = ("plain CuPy's map", timed(lambda: plain_map(resident, profile, cupy).get()))
-    for name, work, (baseline, theirs) in (
-        ("pinned memory to gated samples", lambda: list(FrontEnd(profile, "cuda").push(pinned)), copy),
-        ("pinned memory to all features", lambda: extract(on_host, "cuda"), copy),
-        ("file to all features", lambda: extract(read_capture(path), "cuda"), copy),
-        ("resident to gated samples", lambda: list(FrontEnd(profile, "cuda").push(resident)), plain),
-        ("resident to the map", lambda: time_velocity_map(gate_capture(on_device, "cuda")), plain),
-        ("resident to all features", lambda: extract(on_device, "cuda"), plain),
+    resident = cupy.asarray(pinned, blocking=True)
+    copy = ("pinned copy", baseline(lambda: resident.set(pinned)))
+    plain = ("plain CuPy's map", baseline(lambda: plain_map(resident, profile, cupy).get()))
+    for name, opened, (against, theirs) in (
+        ("pinned memory to all features", partial(Capture.from_words, profile, pinned), copy),
+        ("file to all features", partial(read_capture, path), copy),
+        ("resident to all features", partial(Capture.from_words, profile, resident), plain),
     ):
-        row(label, name, baseline, *(f"{ms(a)} against {ms(b)}: {b / a:.2f}x" for a, b in zip(timed(work), theirs)))
+        times = zip(all_features(opened), theirs)
+        row(label, name, against, *(f"{ms(ours)} against {ms(other)}: {other / ours:.2f}x" for ours, other in times))

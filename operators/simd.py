@@ -122,6 +122,19 @@ def store_complex(_typing: Any, array: Any, index: Any, real: Any, imag: Any) ->
 
 
 @intrinsic
+def store_interleaved(_typing: Any, array: Any, index: Any, even: Any, odd: Any) -> Any:
+    """Thirty-two floats along an array's last axis, taken from the two vectors in turn."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        start = _indexed(context, builder, signature, args)
+        for part in range(2):
+            order = [part * LANES // 2 + i // 2 + i % 2 * LANES for i in range(LANES)]
+            builder.store(_shuffle(builder, args[2], args[3], order), builder.gep(start, [_I32(part)]), align=1)
+
+    return types.none(array, index, _vector, _vector), build
+
+
+@intrinsic
 def prefetch(_typing: Any, array: Any, byte: Any) -> Any:
     """Asks for the cache line at this byte of an array, without waiting for it. Past the end it does nothing."""
 

@@ -19,13 +19,17 @@ def usable_threads() -> int:
 
 
 def map_in_threads(
-    work: Callable[[Item], Any], items: Iterable[Item], then: Callable[[Any], Any] = lambda result: result
+    work: Callable[[Item], Any],
+    items: Iterable[Item],
+    then: Callable[[Any], Any] = lambda result: result,
+    most_threads: int = MOST_THREADS,
 ) -> list[Any]:
     """`then(work(item))` for each item. `work` runs side by side; `then` runs in order, one at a time.
 
     The caller takes part, and never waits for a helper that is busy with another call.
     """
-    if (helpers := usable_threads() - 1) == 0:
+    helpers = min(usable_threads(), most_threads) - 1
+    if helpers < 1:
         return [then(work(item)) for item in items]
     numbered, taking, finishing, failed = enumerate(items), threading.Lock(), threading.Lock(), threading.Event()
     worked: dict[int, Any] = {}

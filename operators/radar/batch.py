@@ -1,10 +1,12 @@
 """Several captures of one profile, whose frames lie end to end so that each kernel takes them all at once."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mmsign.formats.radar.profile import RadarProfile
 from mmsign.operators.portable import Array
@@ -25,10 +27,9 @@ class Batch(NamedTuple):
 
     @staticmethod
     def of(frames: Sequence[int], profile: RadarProfile, xp: ModuleType = np) -> "Batch":
-        edges, owners = np.cumsum([0, *frames]), np.arange(len(frames)).repeat(frames)
-        rows = [track_rows(count, profile) for count in frames]
-        joined = xp.asarray(np.concatenate([edges, owners, rows]))  # In one copy.
-        return Batch(xp, frames, joined[: len(edges)], joined[len(edges) : -len(rows)], joined[-len(rows) :])
+        captures = len(frames)
+        joined = xp.asarray(_layout(tuple(frames), profile.frame_period_s))  # In one copy.
+        return Batch(xp, frames, joined[: captures + 1], joined[captures + 1 : -captures], joined[-captures:])
 
     @property
     def table_frames(self) -> int:
@@ -36,5 +37,11 @@ class Batch(NamedTuple):
         return 1 << max(self.frames).bit_length()
 
 
-def track_rows(frames: int, profile: RadarProfile) -> int:
-    return max(round(frames * profile.frame_period_s * TRACK_RATE_HZ), 1)
+def track_rows(frames: int, frame_period_s: float) -> int:
+    return max(round(frames * frame_period_s * TRACK_RATE_HZ), 1)
+
+
+@lru_cache(maxsize=8)
+def _layout(frames: tuple[int, ...], frame_period_s: float) -> NDArray[np.intp]:
+    rows = [track_rows(count, frame_period_s) for count in frames]
+    return np.concatenate([np.cumsum([0, *frames]), np.arange(len(frames)).repeat(frames), rows])

@@ -12,6 +12,8 @@ from mmsign.operators.radar.batch import Batch
 MAP_RATE_HZ = 10
 MAP_VELOCITIES_M_PER_S = np.arange(-50, 51) * 0.02
 """Positive recedes from the radar."""
+CACHED_BYTES = 1 << 19
+"""The CPU takes so many samples at a time, which keeps its work in the cache."""
 
 
 def time_velocity_map(gated: GatedSamples) -> NDArray[np.float32]:
@@ -36,11 +38,13 @@ def frame_rows(
     """
     xp, (frames, channels, bins, _) = batch.xp, samples.shape
     waves = table(xp, _cosines_and_sines, profile.unplanned())
-    folded = xp.empty((2, frames, channels, bins, 2, waves.shape[1]), np.float32)
-    _fold(samples, folded)
-    spectra = (folded.reshape(2, -1, waves.shape[1]) @ waves).reshape(*folded.shape[:-1], -1)
     rows = xp.empty((frames, len(MAP_VELOCITIES_M_PER_S)), np.float32)
-    _sum_windows(spectra, windows, batch.owners, first_bins, bin_m**2 / channels, rows)
+    at_once = max(CACHED_BYTES * frames // samples.nbytes, 1) if xp is np else frames
+    for some in (slice(first, first + at_once) for first in range(0, frames, at_once)):
+        folded = xp.empty((2, len(samples[some]), channels, bins, 2, waves.shape[1]), np.float32)
+        _fold(samples[some], folded)
+        spectra = (folded.reshape(2, -1, waves.shape[1]) @ waves).reshape(*folded.shape[:-1], -1)
+        _sum_windows(spectra, windows[some], batch.owners[some], first_bins, bin_m**2 / channels, rows[some])
     return rows
 
 

@@ -22,7 +22,10 @@ def whole_frames(capture: Capture, plan: RangePlan, most: int) -> Iterator[Frame
     """The radar's frames that make whole gated ones, at most so many at a time."""
     if (seconds := capture.frames * capture.profile.frame_period_s) > MAX_RECORDING_S:
         raise InputError("too_long", f"the capture lasts {seconds:,.0f} s, over the limit of {MAX_RECORDING_S:.0f} s")
-    wanted = gated_frames(capture, plan) * plan.joined_frames
+    return _first_frames(capture, gated_frames(capture, plan) * plan.joined_frames, most)
+
+
+def _first_frames(capture: Capture, wanted: int, most: int) -> Iterator[Frames]:
     for frames in capture.blocks(most):
         if wanted:
             yield frames[:wanted]

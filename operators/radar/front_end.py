@@ -13,7 +13,7 @@ from mmsign.formats.signature import GatedSamples
 from mmsign.operators.device import resolve_device
 from mmsign.operators.radar.assembly import assemble
 from mmsign.operators.radar.doppler import time_velocity_map
-from mmsign.operators.radar.framing import whole_frames, with_own_profile
+from mmsign.operators.radar.framing import gated_frames, whole_frames, with_own_profile
 from mmsign.operators.radar.gate import Gate, GatedBlock
 from mmsign.operators.radar.outputs import RadarFeatures, radar_features
 from mmsign.operators.radar.range_cpu import block_frames, cpu_range_stage
@@ -21,6 +21,9 @@ from mmsign.operators.radar.range_plan import RangeBlock, plan_for
 from mmsign.operators.radar.settings import FrontEndSettings
 from mmsign.operators.radar.track import motion_track
 from mmsign.operators.threads import map_in_threads
+
+BYTES_WORTH_A_THREAD = 1 << 20
+"""Of gated samples. With fewer, the map and the track would mostly wait for the interpreter."""
 
 
 class FrontEnd:
@@ -41,19 +44,25 @@ class FrontEnd:
         """Gates [frame, loop, word] frames. `assemble` joins the blocks of one signature."""
         pieces = (frames[first : first + self.block_frames] for first in range(0, len(frames), self.block_frames))
         for block in self._blocks(pieces):
-            yield (
-                self._gpu.gate_in_part(self.plan, self._gate, [block]) if self._gpu else self._gated(self._near(block))
-            )
+            if self._gpu:
+                yield self._gpu.gate_in_part(self.plan, self._gate, [block])
+            else:
+                yield self._gate(cpu_range_stage(self.plan)(block), np.array([0, len(block)]))
 
-    def gate_in_threads(self, pieces: Iterable[Frames]) -> list[GatedBlock]:
-        """As `push` of each piece, on all the CPU's cores that may be used."""
-        return map_in_threads(self._near, self._blocks(pieces), then=self._gated)
+    def gate_whole(self, capture: Capture) -> GatedBlock:
+        """As `push` of all its frames, into one block, on all the CPU's cores that may be used."""
+        pieces = whole_frames(capture, self.plan, self.block_frames)
+        whole, done = GatedBlock.empty(self.plan, gated_frames(capture, self.plan)), 0
 
-    def _near(self, frames: Frames) -> RangeBlock:
-        return cpu_range_stage(self.plan)(frames)
+        def gate(block: RangeBlock) -> None:
+            nonlocal done
+            count = len(block.votes)
+            self._gate(block, np.array([0, count]), whole.frames(done, done + count))
+            done += count
 
-    def _gated(self, block: RangeBlock) -> GatedBlock:
-        return self._gate(block, np.array([0, len(block.votes)]))
+        blocks = -(-capture.frames // self.block_frames)
+        map_in_threads(lambda frames: cpu_range_stage(self.plan)(frames), self._blocks(pieces), gate, blocks)
+        return whole.frames(0, done)
 
     def _blocks(self, pieces: Iterable[Frames]) -> Iterator[Frames]:
         """The frames as the range stage takes them. Those of an unfinished joined frame wait for the next piece."""
@@ -81,7 +90,9 @@ def extract(
             raise found
         return found
     gated = capture if isinstance(capture, GatedSamples) else gate_capture(capture, settings)
-    track, time_velocity = map_in_threads(lambda work: work(gated), (motion_track, time_velocity_map))
+    threads = 2 if gated.samples.nbytes >= BYTES_WORTH_A_THREAD else 1
+    steps = motion_track, time_velocity_map
+    track, time_velocity = map_in_threads(lambda step: step(gated), steps, most_threads=threads)
     return radar_features(gated, time_velocity, track, settings)
 
 
@@ -102,8 +113,7 @@ def extract_each(
 def gate_capture(capture: Capture, settings: FrontEndSettings = FrontEndSettings()) -> GatedSamples:
     """Only the range stage and the gate, on the CPU: what a station sends."""
     front_end = FrontEnd(capture.profile, "cpu", settings)
-    blocks = front_end.gate_in_threads(whole_frames(capture, front_end.plan, front_end.block_frames))
-    return with_own_profile(assemble(front_end.plan, blocks), capture, front_end.plan)
+    return with_own_profile(assemble(front_end.plan, [front_end.gate_whole(capture)]), capture, front_end.plan)
 
 
 def _gpu_batches() -> ModuleType:

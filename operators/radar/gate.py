@@ -35,6 +35,22 @@ class GatedBlock(NamedTuple):
     """[frame]: how many."""
     clipped_loops: Array
 
+    @staticmethod
+    def empty(plan: RangePlan, frames: int, xp: ModuleType = np) -> "GatedBlock":
+        channels, loops = plan.profile.channels, plan.profile.loops
+        return GatedBlock(
+            samples=xp.empty((frames, channels, 2 * plan.gate_half + 1, loops), np.complex64),
+            centres=xp.empty(frames, np.intp),
+            seen=xp.empty(frames, np.float64),
+            windows=xp.empty((frames, 2), np.intp),
+            lost=xp.empty((frames, loops), bool),
+            lost_loops=xp.empty(frames, np.intp),
+            clipped_loops=xp.empty(frames, np.intp),
+        )
+
+    def frames(self, first: int, stop: int) -> "GatedBlock":
+        return GatedBlock(*(values[first:stop] for values in self))
+
 
 class Gate:
     """Stays where it is while no hand is seen, so a pause does not hand it to the torso."""
@@ -44,21 +60,13 @@ class Gate:
         self._waiting = min(max(round(USUAL_HAND_M / plan.bin_m), plan.gate_half), plan.bins - 1 - plan.gate_half)
         self._held = xp.zeros(captures, np.intp)
 
-    def __call__(self, block: RangeBlock, edges: Array) -> GatedBlock:
+    def __call__(self, block: RangeBlock, edges: Array, into: GatedBlock | None = None) -> GatedBlock:
         """`edges` says where in the block each capture's next frames lie."""
-        plan, xp, (frames, channels, bins, loops) = self._plan, self._xp, block.near.shape
+        plan, xp, (frames, bins) = self._plan, self._xp, block.turns.shape
         if plan.joining:
             vote_as_joined(block, plan.joining, plan.first_peak_bin)
         counts, medians = xp.empty((frames, bins), np.intp), xp.empty(frames, np.intp)
-        gated = GatedBlock(
-            samples=xp.empty((frames, channels, 2 * plan.gate_half + 1, loops), np.complex64),
-            centres=xp.empty(frames, np.intp),
-            seen=xp.empty(frames, np.float64),
-            windows=xp.empty((frames, 2), np.intp),
-            lost=xp.empty((frames, loops), bool),
-            lost_loops=xp.empty(frames, np.intp),
-            clipped_loops=xp.empty(frames, np.intp),
-        )
+        gated = into or GatedBlock.empty(plan, frames, xp)
         faults = gated.lost, gated.lost_loops, gated.clipped_loops
         _count(block.votes, block.clipped, block.turns, table(xp, _least_turns, plan), counts, medians, *faults)
         rules = self._waiting, plan.gate_half, plan.gate_half - plan.settings.window_half_bins

@@ -37,6 +37,7 @@ from mmsign.operators.simd import (
     splat,
     store,
     store_complex,
+    store_interleaved,
     total,
     transpose,
 )
@@ -124,6 +125,7 @@ def _range_frames(
         for loop in range(clipped.shape[1]):
             clipped[frame, loop] = peaks[loop] >= clipped_from * clipped_from
         _find_movers(subs, intact, least_coherence, near[frame], powers, has_mover, turns[frame])
+        _sub_powers(subs, intact, has_mover, powers)
         _majority_of_first_peaks(powers, has_mover, intact, first_bin, votes[frame])
 
 
@@ -283,39 +285,33 @@ def _find_movers(
 ) -> None:
     """Takes each bin's static echo away (Algorithm 1), and finds the bins that hold a mover.
 
-    `powers` is what moves, as [bin, each sub-signal and then the full band, loop].
+    `powers` is what moves, as [bin, each sub-signal and then the full band, loop]. This fills in the full band's.
     """
     channels, bins, tiles, sub_signals = subs.shape
     padded, count = len(intact), max(intact.sum(), np.float32(1))
-    means, full = np.empty((2, sub_signals), np.float32), np.empty((2, padded), np.float32)
+    full = np.empty((2, padded), np.float32)
     moving = np.zeros((2, padded + LANES), np.float32)  # A tile longer, since each loop is multiplied with the next.
-    powers.fill(0)
     for k in range(bins):
+        powers[k, sub_signals].fill(0)
         static_power = np.float32(0)
         lag_re = lag_im = moving_power = splat(0.0)
         for channel in range(channels):
-            static_re = static_im = np.float32(0)
-            for i in range(sub_signals):
-                sum_re = sum_im = splat(0.0)
-                for tile in range(tiles):
-                    (re, im), kept = load_complex(subs, (channel, k, tile, i)), load(intact, (tile * LANES,))
-                    sum_re, sum_im = sum_re + re * kept, sum_im + im * kept
-                means[0, i], means[1, i] = total(sum_re) / count, total(sum_im) / count
-                static_re, static_im = static_re + means[0, i], static_im + means[1, i]
-            static_power += static_re * static_re + static_im * static_im
+            sum_re = sum_im = splat(0.0)
             for tile in range(tiles):
-                loop, full_re, full_im = tile * LANES, splat(0.0), splat(0.0)
-                for i in range(sub_signals):
+                full_re, full_im = load_complex(subs, (channel, k, tile, 0))
+                for i in range(1, sub_signals):
                     re, im = load_complex(subs, (channel, k, tile, i))
-                    change_re, change_im = re - splat(means[0, i]), im - splat(means[1, i])
-                    _add(powers, (k, i, loop), change_re * change_re + change_im * change_im)
                     full_re, full_im = full_re + re, full_im + im
-                store(full, (0, loop), full_re)
-                store(full, (1, loop), full_im)
-                store(moving, (0, loop), (full_re - splat(static_re)) * load(intact, (loop,)))
-                store(moving, (1, loop), (full_im - splat(static_im)) * load(intact, (loop,)))
-            for loop in range(near.shape[2] // 2):
-                near[channel, k, 2 * loop], near[channel, k, 2 * loop + 1] = full[0, loop], full[1, loop]
+                store(full, (0, tile * LANES), full_re)
+                store(full, (1, tile * LANES), full_im)
+                kept = load(intact, (tile * LANES,))
+                sum_re, sum_im = sum_re + full_re * kept, sum_im + full_im * kept
+            static_re, static_im = total(sum_re) / count, total(sum_im) / count
+            static_power += static_re * static_re + static_im * static_im
+            for loop in range(0, padded, LANES):
+                store(moving, (0, loop), (load(full, (0, loop)) - splat(static_re)) * load(intact, (loop,)))
+                store(moving, (1, loop), (load(full, (1, loop)) - splat(static_im)) * load(intact, (loop,)))
+            _interleave(full, near[channel, k])
             for loop in range(0, padded, LANES):
                 re, im = load(moving, (0, loop)), load(moving, (1, loop))
                 next_re, next_im = load(moving, (0, loop + 1)), load(moving, (1, loop + 1))
@@ -323,9 +319,45 @@ def _find_movers(
                 power = re * re + im * im
                 _add(powers, (k, sub_signals, loop), power)
                 moving_power += power
-        carried, least = np.hypot(total(lag_re), total(lag_im)), least_coherence * total(moving_power)
+        carried_re, carried_im = np.float64(total(lag_re)), np.float64(total(lag_im))
+        carried, least = np.sqrt(carried_re**2 + carried_im**2), least_coherence * total(moving_power)
         has_mover[k] = carried > least and carried > MOVING_OVER_STATIC * static_power * count
-        turns[k] = np.arctan2(total(lag_im), total(lag_re))
+        turns[k] = np.arctan2(carried_im, carried_re) if has_mover[k] else 0
+
+
+@inlined
+def _interleave(parts: Floats, values: Floats) -> None:
+    """[real or imaginary, loop] to complex values. The last vector overlaps the one before, to end with the row."""
+    loops = len(values) // 2
+    if loops < LANES:
+        for loop in range(loops):
+            values[2 * loop], values[2 * loop + 1] = parts[0, loop], parts[1, loop]
+    else:
+        for start in range(0, loops, LANES):
+            first = min(start, loops - LANES)
+            store_interleaved(values, (2 * first,), load(parts, (0, first)), load(parts, (1, first)))
+
+
+@kernel
+def _sub_powers(subs: Vectors, intact: Floats, has_mover: NDArray[np.bool_], powers: Floats) -> None:
+    """Fills in the sub-signals' moving powers, but only at and beside the movers, where peaks are looked for."""
+    channels, bins, tiles, sub_signals = subs.shape
+    count = max(intact.sum(), np.float32(1))
+    for k in range(bins):
+        if not (has_mover[max(k - 1, 0)] or has_mover[k] or has_mover[min(k + 1, bins - 1)]):
+            continue
+        powers[k, :sub_signals].fill(0)
+        for channel in range(channels):
+            for i in range(sub_signals):
+                sum_re = sum_im = splat(0.0)
+                for tile in range(tiles):
+                    (re, im), kept = load_complex(subs, (channel, k, tile, i)), load(intact, (tile * LANES,))
+                    sum_re, sum_im = sum_re + re * kept, sum_im + im * kept
+                static_re, static_im = splat(total(sum_re) / count), splat(total(sum_im) / count)
+                for tile in range(tiles):
+                    re, im = load_complex(subs, (channel, k, tile, i))
+                    change_re, change_im = re - static_re, im - static_im
+                    _add(powers, (k, i, tile * LANES), change_re * change_re + change_im * change_im)
 
 
 @inlined

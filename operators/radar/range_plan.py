@@ -70,7 +70,7 @@ class RangeBlock(NamedTuple):
     votes: Array
     """int16 [frame, loop]: the first peak by the sub-signals' majority, or NO_PEAK, or LOST."""
     turns: Array
-    """float32 [frame, bin]: the movers' mean phase step from loop to loop, in radians."""
+    """float32 [frame, bin]: the movers' mean phase step from loop to loop, in radians, where there are any."""
     clipped: Array
     """bool [frame, loop]."""
 

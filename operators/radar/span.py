@@ -29,5 +29,5 @@ def signature_span(velocity: NDArray[np.float32]) -> slice:
     clear = np.flatnonzero((speed > level) & (np.abs(smooth(velocity, STROKE_SMOOTHING_ROWS)) > stroke_level))
     if not len(clear):
         return slice(0, 0)
-    still = np.r_[-1, np.flatnonzero(speed <= level), len(speed)]
+    still = np.concatenate([[-1], np.flatnonzero(speed <= level), [len(speed)]])
     return slice(int(still[still < clear[0]][-1]) + 1, int(still[still > clear[-1]][0]))

@@ -59,7 +59,7 @@ def motion_track(gated: GatedSamples) -> NDArray[np.float32]:
 def track_from(phases: Phases | None, capture: int, gated: GatedSamples) -> NDArray[np.float32]:
     """One capture's track in its units, from phases on the host."""
     profile, frames = gated.profile, len(gated.samples)
-    track = np.zeros((rows := track_rows(frames, profile), 2), np.float32)
+    track = np.zeros((rows := track_rows(frames, profile.frame_period_s), 2), np.float32)
     if phases is None or gated.hand_range_m is None or rows < FEWEST_ROWS:
         return track
     clock, turns = _clock(profile), 2 * np.arctan(phases.tangents[capture, :rows])
@@ -95,14 +95,15 @@ def measure_phases(samples: Array, widths: Array, batch: Batch, profile: RadarPr
     echoes -= static[:, :, None, None]
     lag, counts = max(min(round(CHANGE_S / clock.step_s), clock.steps // 2), 1), widths * profile.channels
     mixing = mode_mixing((echoes[..., lag::2] - echoes[..., :-lag:2]).reshape(*echoes.shape[:2], -1), counts)
-    echoes, cells = echoes.reshape(*echoes.shape[:2], -1), track_rows(max(batch.frames), profile)
-    tangents = _half_turns(mixing @ echoes, counts, cell_bounds(clock, batch, cells), clock.steps, batch)
+    echoes, cells = echoes.reshape(*echoes.shape[:2], -1), track_rows(max(batch.frames), profile.frame_period_s)
     across = batch.xp.zeros((len(echoes), 2, cells), np.float64)
     if profile.receivers > 1:
         bounds = cell_bounds(clock._replace(early_s=0.0), batch, cells)
         _sum_across(echoes, widths, bounds, clock.steps, profile.channels, profile.receivers, across)
         across = smoothed(across, batch, BEARING_SMOOTHING_ROWS)
-    return Phases(tangents, across)
+    modes = mixing @ echoes
+    del echoes  # The fit can then use their memory, which spares it the page faults of new memory.
+    return Phases(_half_turns(modes, counts, cell_bounds(clock, batch, cells), clock.steps, batch), across)
 
 
 def _half_turns(modes: Array, counts: Array, bounds: Array, steps: int, batch: Batch) -> Array:

@@ -1,6 +1,7 @@
 """Trains on Ray Train. Each worker holds only its groups' task shards, which stream to it through Ray Data."""
 
 import logging
+import os
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
@@ -32,6 +33,8 @@ from mmsign.pipelines.samples import Samples
 from mmsign.pipelines.shard_files import ShardFiles, shard_files
 from mmsign.pipelines.training_log import training_log
 
+CONTROLLER_POLL_S = 0.25
+"""Ray Train takes one checkpoint at each poll, and workers wait for that. Its own interval is 2 s."""
 MOST_FAILURES = 3
 LOGGED_STEPS = 10
 """Every so many steps are logged, since reading the loss makes a GPU wait."""
@@ -169,6 +172,7 @@ def _fit(plan: TrainingPlan, files: ShardFiles, log: Any, run: Run, gpu: bool) -
 
     from mmsign.models.training.loop import saved_result
 
+    os.environ.setdefault("RAY_TRAIN_HEALTH_CHECK_INTERVAL_S", str(CONTROLLER_POLL_S))
     system, root = arrow_location(run.storage)
     workers, key = _workers_that_fit(run.workers, gpu), files.key if run.seals_checkpoints else None
     with scratch_folder() as meeting_place:

@@ -71,13 +71,13 @@ def calibrations(
     ]
     tried: dict[tuple[int, bool], list[Trials]] = {}
 
-    def trials_of(with_forgeries: bool, some: Sequence[Signer], note: str, earlier: Model | None) -> Trials:
+    def trials_of(with_forgeries: bool, some: Sequence[Signer], stage: str, earlier: Model | None) -> Trials:
         """Both ways are tried at once, since they compare the same pairs."""
         if (key := (id(some), earlier is None)) not in tried:
             modes = [
                 (earlier.calibrated_verifier(one.with_forgeries) if earlier else verifier, one) for one in protocols
             ]
-            tried[key] = spread_modes(modes, some, run, f"calibrating\t{note}")
+            tried[key] = spread_modes(modes, some, run, stage)
         return tried[key][with_forgeries]
 
     plain, *adapted = (
@@ -98,7 +98,7 @@ def _calibration(
     *,
     with_forgeries: bool,
 ) -> Calibration:
-    trials = trials_of(signers, "", None)
+    trials = trials_of(signers, "calibrating", None)
     prior = start.calibration_for(with_forgeries) if start and start.verifier is verifier else None
     is_measurable = enough_forgeries(trials[trials["references"] == 1], rate)
     if not is_measurable and (prior is None or rate < prior.false_accept_rate):
@@ -106,7 +106,7 @@ def _calibration(
         radars = (sample.features.profile for signer in signers for sample in signer.every() if recipe.operators)
         count = max(round(FEWEST_EXPECTED_ACCEPTS / rate / 10), 20)
         stand_ins = generated_stand_ins(verifier.sensor, recipe, count, next(radars, None), run)
-        generated = trials_of(stand_ins, "on generated signers", None)
+        generated = trials_of(stand_ins, "calibrating\ton generated signers", None)
         if recipe.operators and not enough_forgeries(generated[generated["references"] == 1], rate):
             refused = sum(signer.unusable for signer in stand_ins)
             message = f"the method's operators refused {refused} of the generated signatures that would stand in"
@@ -115,7 +115,7 @@ def _calibration(
         if start and start.verifier is not verifier:
             old = start.calibration_for(with_forgeries)
             for tried, new_trials in ((stand_ins, generated), (signers, trials)):
-                old_trials = trials_of(tried, "against the earlier model", start)
+                old_trials = trials_of(tried, "calibrating\tagainst the earlier model", start)
                 prior = no_looser_than(prior, new_trials, old, old_trials)
             basis = old.basis.partition(CHECKED)[0].removesuffix(CARRIED) + CARRIED
             prior = replace(prior, basis=basis, false_accept_rate=min(rate, old.false_accept_rate))

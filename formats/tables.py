@@ -202,7 +202,7 @@ def _table(
 
 def table_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """CSV in which text that a spreadsheet would run as a formula stays text."""
-    return "".join((",".join(map(_cell_text, row)) or '""') + "\r\n" for row in (header, *rows))
+    return "".join((",".join(map(cell_text, row)) or '""') + "\r\n" for row in (header, *rows))
 
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -219,7 +219,8 @@ def unguarded(cell: str) -> str:
     return GUARD.sub("", cell)
 
 
-def _cell_text(cell: object) -> str:
+def cell_text(cell: object) -> str:
+    """One cell as `table_text` writes it."""
     if not isinstance(cell, str):
         return "" if cell is None else str(cell)
     if not NEEDS_CARE.search(cell):

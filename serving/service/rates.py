@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from datetime import date, datetime, timedelta
+from itertools import repeat
+from operator import add
 from typing import Any
 
-from sqlalchemy import func, select
+from sqlalchemy import bindparam, func, or_, select
 
 from mmsign.formats.errors import InputError
 from mmsign.serving.parameters import Period, RateQuery, end_of, start_of
@@ -15,30 +17,36 @@ from mmsign.serving.store.tables import keys, verdicts
 
 USUAL_DAYS, MOST_DAYS = 30, 366
 BANDS = (0.5, 1, 1.5, 2, 3)
-COUNTED_AS = {"match": "accepted", "sign_again": "sign_again", "review": "review"} | dict.fromkeys(
-    REJECTIONS, "rejected"
-)
-GROUPED_BY = {"day": ("day",), "station": ("actor", "station"), "model": ("model_version",)}
+COUNTS = {
+    "verdicts": func.count(),
+    "accepted": func.count().filter(verdicts.c.reason == "match"),
+    "rejected": func.count().filter(or_(*(verdicts.c.reason == reason for reason in REJECTIONS))),
+    **{name: func.count().filter(verdicts.c.reason == name) for name in ("sign_again", "review")},
+    **{name: func.count().filter(verdicts.c.review == name) for name in ("approved", "declined")},
+}
+GROUPED_BY = {"station": "actor", "model": "model_version"}
 
 
 def rates(store: Store, tenant: str, query: RateQuery = RateQuery()) -> list[Rates]:
     """The latest day first."""
-    fields = [field for name, own in GROUPED_BY.items() if name in query.by.split(",") for field in own]
-    kinds = verdicts.c["reason", "actor", "model_version", "review"]
-    counting = select(*kinds, func.count().label("total")).where(verdicts.c.tenant == tenant).group_by(*kinds)
-    found: dict[tuple, Rates] = {}
+    by = query.by.split(",")
+    groups = [verdicts.c[column] for name, column in GROUPED_BY.items() if name in by]
+    counting = select(*groups, *(count.label(name) for name, count in COUNTS.items())).group_by(*groups)
+    counting = counting.where(verdicts.c.tenant == tenant, *_between(bindparam("start"), bindparam("end")))
+    totals: dict[tuple, list[int]] = {}
     with store.database.reading() as connection:
         names = {key.id: key.name for key in connection.execute(select(keys).where(keys.c.tenant == tenant))}
         # A day at a time, since neither database can be relied on to know the time zone.
-        for day, within in _days(query):
-            for row in connection.execute(counting.where(*within)):
-                known: dict[str, Any] = row._asdict() | {"day": day, "station": names.get(row.actor) or None}
-                group = {field: known[field] for field in fields}
-                counts = found.setdefault(tuple(group.values()), Rates(**group))
-                for name in ("verdicts", COUNTED_AS[row.reason], row.review):
-                    if name not in (None, "open"):
-                        setattr(counts, name, getattr(counts, name) + row.total)
-    by_name = sorted(found.values(), key=lambda one: (one.station or "", one.actor or "", one.model_version or ""))
+        for day, bounds in _days(query):
+            for row in connection.execute(counting, bounds).all():
+                group, counts = (day if "day" in by else None, *row[: len(groups)]), row[len(groups) :]
+                totals[group] = list(map(add, counts, totals.get(group, repeat(0))))
+    found = []
+    for (day, *group), counts in totals.items():
+        fields = dict(zip([*(column.name for column in groups), *COUNTS], [*group, *counts]))
+        if fields["verdicts"]:
+            found.append(Rates(**fields, day=day, station=names.get(fields.get("actor")) or None))
+    by_name = sorted(found, key=lambda one: (one.station or "", one.actor or "", one.model_version or ""))
     return sorted(by_name, key=lambda one: one.day or date.min, reverse=True)
 
 
@@ -79,14 +87,14 @@ def _bounds(period: Period) -> tuple[float, float]:
     return start, end
 
 
-def _between(start: float, end: float) -> tuple[Any, Any]:
+def _between(start: Any, end: Any) -> tuple[Any, Any]:
     return verdicts.c.time >= start, verdicts.c.time < end
 
 
-def _days(period: Period) -> Iterator[tuple[date, tuple[Any, Any]]]:
-    """Each day, with the conditions that a verdict lies in the period's part of it."""
+def _days(period: Period) -> Iterator[tuple[date, dict[str, float]]]:
+    """Each day, with the start and end of the period's part of it."""
     start, end = _bounds(period)
     while start < end:
         day = datetime.fromtimestamp(start, period.zone).date()
-        yield day, _between(start, min(end, midnight := end_of(day, period.zone)))
+        yield day, {"start": start, "end": min(end, midnight := end_of(day, period.zone))}
         start = midnight

@@ -16,7 +16,7 @@ from sqlalchemy import (
     text,
 )
 
-SCHEMA_REVISION = "0002"
+SCHEMA_REVISION = "0003"
 metadata = MetaData()
 Serial = BigInteger().with_variant(Integer, "sqlite")
 Words = JSON(none_as_null=True)
@@ -215,5 +215,6 @@ audit = Table(
     Index("audit_by_actor", "actor", "time"),
     Index("audit_by_signer", "tenant", "signer", "time"),
     Index("audit_by_action", "tenant", "action", "time"),
+    Index("audit_by_outcome", "tenant", "outcome", "time"),
     Index("audit_by_time", "tenant", "time"),
 )

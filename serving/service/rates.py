@@ -42,8 +42,8 @@ def rates(store: Store, tenant: str, query: RateQuery = RateQuery()) -> list[Rat
                 group, counts = (day if "day" in by else None, *row[: len(groups)]), row[len(groups) :]
                 totals[group] = list(map(add, counts, totals.get(group, repeat(0))))
     found = []
-    for (day, *group), counts in totals.items():
-        fields = dict(zip([*(column.name for column in groups), *COUNTS], [*group, *counts]))
+    for (day, *values), sums in totals.items():
+        fields: dict[str, Any] = dict(zip([*(column.name for column in groups), *COUNTS], [*values, *sums]))
         if fields["verdicts"]:
             found.append(Rates(**fields, day=day, station=names.get(fields.get("actor")) or None))
     by_name = sorted(found, key=lambda one: (one.station or "", one.actor or "", one.model_version or ""))

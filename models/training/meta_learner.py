@@ -13,7 +13,7 @@ from mmsign.models.evaluation.trials import Signer
 from mmsign.models.training.episodes import Episode, draw_episode
 from mmsign.models.training.learner import Learner
 from mmsign.models.verifiers.aligned_encoder import end_to_end
-from mmsign.models.verifiers.meta import HEAD, aligned, described, evidence_of
+from mmsign.models.verifiers.meta import HEAD, Outlined, aligned, evidence_of
 from mmsign.models.verifiers.meta_network import MetaNetwork
 from mmsign.models.verifiers.reader import Evidence, adapted_head, summarised
 from mmsign.operators.features import Features
@@ -68,7 +68,7 @@ class MetaLearner(Learner):
         inputs, taps, starts = end_to_end([one.inputs for one in motions])
         encoded = self.module(self.tensor(inputs), self.tensor(taps))
         each = np.split(encoded.detach().cpu().numpy(), starts[1:-1])
-        every = [described(*both, may_turn=self.sensor == "pen") for both in zip(motions, each)]
+        every = [Outlined.of(one, may_turn=self.sensor == "pen").described(own) for one, own in zip(motions, each)]
         gaps, steps = np.zeros((len(every), count, BINS, len(GAPS)), np.float32), []
         for asked, own in np.ndindex(len(every), count):
             if asked != own:

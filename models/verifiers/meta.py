@@ -62,11 +62,30 @@ IS_PRESSURE_GAP = np.isin(np.arange(len(GAPS)), PRESSURE_GAPS)
 HEAD, SLOWNESS = "head", "slowness"
 
 
-class Description(NamedTuple):
-    columns: Floats
-    """[time, column]: the vectors and scalars of `Kinematics`, and then the encoding."""
+class Outlined(NamedTuple):
+    """All that choosing a reading needs, which is half the work of describing it."""
+
     outline: Floats
     """[every few rows, OUTLINE]. A radar's has no rows, since its one axis cannot be turned."""
+    motion: Kinematics
+
+    @staticmethod
+    def of(motion: Kinematics, *, may_turn: bool) -> "Outlined":
+        rows = len(motion.vectors) // OUTLINE_ROWS * OUTLINE_ROWS if may_turn else 0
+        chosen = motion.vectors.take(OUTLINE, axis=1)
+        outline = sum(chosen[first:rows:OUTLINE_ROWS] for first in range(OUTLINE_ROWS)) / OUTLINE_ROWS
+        return Outlined(np.ascontiguousarray(outline, np.float32), motion)
+
+    def described(self, encoded: Floats) -> "Description":
+        columns = np.concatenate([self.motion.vectors, self.motion.scalars, encoded], axis=1, dtype=np.float32)
+        return Description(self.outline, columns, self.motion.overall)
+
+
+class Description(NamedTuple):
+    outline: Floats
+    """First here too, so that a pose is recalled for both."""
+    columns: Floats
+    """[time, column]: the vectors and scalars of `Kinematics`, and then the encoding."""
     overall: Floats
 
 
@@ -76,16 +95,8 @@ class Readings:
 
     tracks: list[Floats]
     """Whole, and then without the dots at its ends, which may be stray taps."""
-    descriptions: dict[tuple[int, int], Description] = field(default_factory=dict)
-    """Those made so far, by track and by the steps of stretch that are undone."""
-
-
-def described(motion: Kinematics, encoded: Floats, *, may_turn: bool) -> Description:
-    rows = len(motion.vectors) // OUTLINE_ROWS * OUTLINE_ROWS if may_turn else 0
-    chosen = motion.vectors.take(OUTLINE, axis=1)
-    outline = sum(chosen[first:rows:OUTLINE_ROWS] for first in range(OUTLINE_ROWS)) / OUTLINE_ROWS
-    columns = np.concatenate([motion.vectors, motion.scalars, encoded], axis=1, dtype=np.float32)
-    return Description(columns, np.ascontiguousarray(outline, np.float32), motion.overall)
+    made: dict[tuple[int, int], Outlined | Description] = field(default_factory=dict)
+    """As far as each was needed, by track and by the steps of stretch that are undone."""
 
 
 def aligned(
@@ -99,7 +110,7 @@ def aligned(
     return columns, warp_path(_for_warping(reference.columns), _for_warping(columns), STEP_COST, BAND)
 
 
-def _pose(reference: Description, questioned: Description) -> Pose:
+def _pose(reference: Outlined | Description, questioned: Outlined | Description) -> Pose:
     return best_pose(reference.outline, questioned.outline)
 
 
@@ -148,14 +159,14 @@ class MetaVerifier(PairwiseVerifier):
 
     def prepare(self, features: Features) -> Readings:
         readings = Readings(without_end_dots(features.track) if self.sensor == "pen" else [features.track])
-        self._description(readings)
+        self._outlined(readings)
         return readings
 
     def best_reading(self, readings: Readings, references: Sequence[Description]) -> Description:
         """Without any stray tap, and in the references' units."""
-        found = self._description(readings, track := self.best_track(readings, references))
         if self.sensor != "pen":
-            return found
+            return self._description(readings)
+        found = self._outlined(readings, track := self.best_track(readings, references))
         stretch = median(self.recalled(_pose, one, found).log_stretch for one in references[:CONSULTED])
         steps = max(min(round(stretch / STRETCH_STEP), MOST_STEPS), -MOST_STEPS) if abs(stretch) > LEAST_STRETCH else 0
         return self._description(readings, track, steps)
@@ -164,19 +175,24 @@ class MetaVerifier(PairwiseVerifier):
         """The one of `readings.tracks` whose ends are most like the references'."""
 
         def distance(track: int) -> float:
-            reading = self._description(readings, track)
+            reading = self._outlined(readings, track)
             return sum(self.recalled(_pose, one, reading).distance for one in references[:CONSULTED])
 
         return min(range(len(readings.tracks)), key=distance) if len(readings.tracks) > 1 else 0
 
-    def _description(self, readings: Readings, track: int = 0, steps: int = 0) -> Description:
-        if (track, steps) not in readings.descriptions:
+    def _outlined(self, readings: Readings, track: int = 0, steps: int = 0) -> Outlined | Description:
+        if (track, steps) not in readings.made:
             rows = readings.tracks[track].copy()
             rows[:, 1] /= math.exp(steps * STRETCH_STEP)
             motion = kinematics(Features(self.sensor, rows))
-            encoded = encode(self.weights, motion.inputs, tap_rows(len(motion.inputs)))
-            readings.descriptions[track, steps] = described(motion, encoded, may_turn=self.sensor == "pen")
-        return readings.descriptions[track, steps]
+            readings.made[track, steps] = Outlined.of(motion, may_turn=self.sensor == "pen")
+        return readings.made[track, steps]
+
+    def _description(self, readings: Readings, track: int = 0, steps: int = 0) -> Description:
+        if isinstance(found := self._outlined(readings, track, steps), Outlined):
+            encoded = encode(self.weights, found.motion.inputs, tap_rows(len(found.motion.inputs)))
+            readings.made[track, steps] = found = found.described(encoded)
+        return found
 
     def compare(self, reference: Description, questioned: Description) -> Floats:
         """[BINS, GAPS]."""

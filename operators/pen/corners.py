@@ -42,10 +42,12 @@ def corner_spacing(track: NDArray[np.float32]) -> float | None:
 
 
 def _most_beat(bends: NDArray[np.float64]) -> float:
-    """No rate has a stronger one. This clears most hands at a size that the FFT is fast at, which few lengths are."""
+    """None within ROWS_APART is stronger. This clears most hands, at a size that the FFT is fast at."""
     size = 4 << len(bends).bit_length()
-    # By Bernstein's inequality, a spectrum rises no higher than this between its samples.
-    return np.abs(np.fft.rfft(bends, size)).max() / math.cos(math.pi / 2 * len(bends) / size)
+    beats, angle = np.abs(np.fft.rfft(bends, size)), math.pi * len(bends) / size
+    within = beats[math.floor(size / ROWS_APART[1]) : math.ceil(size / ROWS_APART[0]) + 1]
+    # By Bernstein's inequality, a spectrum rises no further than this between its samples.
+    return within.max() + angle**2 / 8 * beats.max() / math.cos(angle / 2)
 
 
 def without_corners(track: NDArray[np.float32], spacing: float) -> NDArray[np.float32]:

@@ -9,6 +9,7 @@ from mmsign.formats import Capture, PenTrace
 from mmsign.operators import derive
 from mmsign.operators.matching.echo_copies import EchoPrint
 from mmsign.operators.matching.fingerprint import Fingerprint
+from mmsign.operators.pen import corners
 from mmsign.operators.pen.corners import corner_spacing
 from mmsign.operators.simulation import desk
 from mmsign.operators.simulation import disguises as d
@@ -114,6 +115,13 @@ def test_dots_added_to_a_signatures_ends_or_taken_off_them_hide_no_copy():
     more = d.squiggled(dotted, 0.01, 3, 3, random)
     for earlier, copy in ((trace, dotted), (dotted, trace), (dotted, more)):
         assert fingerprint(d.retimed(copy, 0.1, random)).copied_from([fingerprint(earlier).mark]) == 0
+
+
+def test_the_quick_bound_on_a_beat_holds_between_its_samples():
+    for rows, apart in np.random.default_rng(0).uniform((20, 2.2), (130, 10), (100, 2)):
+        bends = np.cos(2 * np.pi * np.arange(int(rows)) / apart)
+        beat = abs(bends @ np.exp(2j * np.pi * np.arange(int(rows)) / apart))
+        assert beat <= corners._most_beat(bends) < 1.3 * beat
 
 
 def test_only_straight_lines_between_slower_points_leave_corners():

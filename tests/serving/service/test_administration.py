@@ -16,6 +16,7 @@ from mmsign.models.model import installed_model, parse_model
 from mmsign.serving.local_client import LocalClient
 from mmsign.serving.schemas import TenantChanges
 from mmsign.serving.service import access, publications
+from mmsign.serving.store import audit
 from mmsign.serving.store.store import Store, record
 
 
@@ -84,7 +85,7 @@ def test_removing_a_reference_says_what_goes_with_it(service, bank):
     assert done.removed == asked.removed and len(done.references) == 4
 
 
-def test_the_trail_is_filtered_and_paged(store):
+def test_the_trail_is_filtered_and_paged(store, monkeypatch):
     bank = LocalClient(store, "bank")
     old, new = (bank.create_key("desk", "station").id for _ in range(2))
     with store.database.writing() as connection:
@@ -109,6 +110,12 @@ def test_the_trail_is_filtered_and_paged(store):
         "321",
     ]
     assert found(since="2026-03-02", time_zone="Europe/Berlin") == "32" and found(signer="a") == ""
+    assert found(signer="A", station="desk", action="verify") == "30" and found(station=new, outcome="match") == ""
+    monkeypatch.setattr(audit, "EXPORTED_AT_ONCE", 3)
+    exported = csv.DictReader(io.StringIO("".join(bank.audit_csv(until="2026-12-31"))))
+    assert [(row["subject"], datetime.fromisoformat(row["time"])) for row in exported] == [
+        (event.subject, event.time) for event in bank.audit(until="2026-12-31")
+    ]
     second = bank.audit(2, until="2026-12-31")[1]
     assert found(since=second.time, until=second.time) == "2" and found(before=second.id, limit=1) == "1"
     assert [event.station for event in bank.audit(2, until="2026-12-31")] == ["desk", None]

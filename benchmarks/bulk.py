@@ -60,7 +60,7 @@ def run(scratch):
         bare = sum(1 / seconds for seconds in pool.map(bare_seconds, [folder] * cores()))
     heading(f"Bulk enrolment on {cores()} cores", "", "seconds", "customers a second", "of the bare rate", "it said")
     row("deriving and comparing alone", "", f"{bare:.0f}", "", "")
-    for name in (f"{CUSTOMERS:,} customers, with Ray's start", "the same again"):
+    for name in (f"{CUSTOMERS:,} customers", "the same again"):
         started, said = time.perf_counter(), enrolling(folder, "bank").communicate()[0].splitlines()[0]
         rate = CUSTOMERS / (seconds := time.perf_counter() - started)
         row(name, f"{seconds:.1f}", f"{rate:.0f}", f"{rate / bare:.0%}", said)

@@ -35,8 +35,8 @@ class Helper:
     def end(self) -> None:
         self._process.terminate()
         self.caller.shutdown()
-        self._process.join()
         self._pipe.close()
+        self._process.join()
 
     def _ask(self, verb: str, data: bytes) -> Any:
         self._pipe.send((verb, data))

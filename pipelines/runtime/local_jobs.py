@@ -9,6 +9,8 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import cached_property
+from multiprocessing import current_process
 from queue import SimpleQueue
 from typing import Generic, TypeVar
 
@@ -66,22 +68,26 @@ def each_on_cores(work: Callable[[Job], Result], jobs: Sequence[Job], take: Call
     with keeping_helpers() as helpers:
         try:
             for done in range(len(jobs)):
-                if not stage.is_shared and len(stage.waiting) > 1:
-                    spent_s = time.monotonic() - started
-                    left_s = spent_s / done * len(stage.waiting) if done and spent_s > ALONE_S else 0
-                    if wanted := min(int(left_s / WORK_A_HELPER_S), len(stage.waiting) - 1):
-                        helpers += [Helper() for _ in range(min(wanted, cores() - 1) - len(helpers))]
-                    if helpers:
-                        stage.share(helpers)
+                if len(stage.waiting) > 1:
+                    wanted = _helpers_worth(time.monotonic() - started, done, len(stage.waiting))
+                    helpers += [Helper() for _ in range(wanted - len(helpers))]
+                    stage.share(helpers)
                 take(*stage.next_result())
         finally:
             stage.waiting.clear()
 
 
+def _helpers_worth(spent_s: float, done: int, waiting: int) -> int:
+    if not done or spent_s < ALONE_S or current_process().daemon:  # A pool's worker may start no process.
+        return 0
+    wanted = min(int(spent_s / done * waiting / WORK_A_HELPER_S), waiting - 1)
+    return wanted and min(wanted, cores() - 1)
+
+
 class _Stage(Generic[Job, Result]):
     def __init__(self, work: Callable[[Job], Result], jobs: Sequence[Job]) -> None:
         self._work, self._jobs = work, jobs
-        self.waiting, self.is_shared = deque(range(len(jobs))), False
+        self.waiting, self._helpers_asked = deque(range(len(jobs))), 0
         self._returned: SimpleQueue[tuple[int, list[Result]]] = SimpleQueue()
         """What helpers took, each with its result, or with none if it failed."""
 
@@ -96,11 +102,17 @@ class _Stage(Generic[Job, Result]):
         return place, self._work(self._jobs[place])
 
     def share(self, helpers: Sequence[Helper]) -> None:
-        self.is_shared = True
-        with suppress(pickle.PicklingError, TypeError):  # A method of the user's may hold anything.
-            work = packed(self._work)
-            for helper in helpers:
-                helper.caller.submit(self._feed, helper, work)
+        for helper in helpers[self._helpers_asked :]:
+            if self._packed_work:
+                helper.caller.submit(self._feed, helper, self._packed_work)
+        self._helpers_asked = len(helpers)
+
+    @cached_property
+    def _packed_work(self) -> bytes | None:
+        try:
+            return packed(self._work)
+        except (pickle.PicklingError, TypeError):  # A method of the user's may hold anything.
+            return None
 
     def _feed(self, helper: Helper, work: bytes) -> None:
         """One job at a time, and none before the helper can begin it, so that nobody waits for its start."""

@@ -1,11 +1,14 @@
-"""The API as a Ray Serve application. `application` is also what a RayService names."""
+"""The API as a Ray Serve application. `application` is also what a RayService names.
+
+A new replica imports this at full priority, so what is slow to import comes later.
+"""
 
 import gc
 import os
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import ray
 from ray import serve
@@ -15,9 +18,9 @@ from mmsign.formats.errors import InputError
 from mmsign.pipelines.runtime.cluster import is_own_cluster
 from mmsign.pipelines.runtime.ray_internals import keep_replica_on_loopback, receive_in_replica
 from mmsign.serving.http.carried_bodies import carried_receive
-from mmsign.serving.http.proxy_limits import MOST_KEYLESS, MOST_REQUESTS, MOST_STREAMS
-from mmsign.serving.server import SQLITE_ON_CLUSTER
-from mmsign.serving.store.store import Store, StoreConfig
+
+if TYPE_CHECKING:
+    from mmsign.serving.store.store import Store
 
 SERVING_NODES = "serving"
 """The Ray resource that marks the nodes set aside for replicas, where a cluster has any."""
@@ -31,8 +34,6 @@ class Replica:
     def __init__(self) -> None:
         if is_own_cluster():
             keep_replica_on_loopback()
-        elif StoreConfig.from_environment().is_sqlite and sum(node["Alive"] for node in ray.nodes()) > 1:
-            raise InputError("needs_postgres", SQLITE_ON_CLUSTER)
         receive_in_replica(carried_receive)
         with ThreadPoolExecutor(1) as pool:
             self._app, store = pool.submit(_load_in_background).result()
@@ -46,20 +47,27 @@ class Replica:
         return self._app
 
 
-def _load_in_background() -> tuple[ASGIApp, Store]:
+def _load_in_background() -> tuple[ASGIApp, "Store"]:
     """A replica starts when the others have most to do, so its seconds of imports and warm-up give way to them."""
     if sys.platform == "linux":  # Elsewhere this would hold for the whole process, and for good.
         os.nice(LOADING_NICENESS)
     from mmsign.serving.http.app import build_api
+    from mmsign.serving.server import SQLITE_ON_CLUSTER
     from mmsign.serving.service.service import VerificationService
     from mmsign.serving.service.warm_up import warm_up
+    from mmsign.serving.store.store import StoreConfig
 
+    is_spread = not is_own_cluster() and sum(node["Alive"] for node in ray.nodes()) > 1
+    if is_spread and StoreConfig.from_environment().is_sqlite:
+        raise InputError("needs_postgres", SQLITE_ON_CLUSTER)
     service = VerificationService()
     warm_up()
     return build_api(service), service.store
 
 
 def application(arguments: dict[str, Any]) -> serve.Application:
+    from mmsign.serving.http.proxy_limits import MOST_KEYLESS, MOST_REQUESTS, MOST_STREAMS
+
     fewest = int(arguments.get("replicas", 1))
     return serve.deployment(
         Replica,

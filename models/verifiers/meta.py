@@ -47,6 +47,8 @@ ENCODED_WEIGHT = 1.5
 """In the alignment, against vectors of unit RMS."""
 CONSULTED = 3
 """So many references say how a signature is to be read."""
+LONG_ROWS = 1000
+"""From here on, aligning one signature takes long enough for a second thread to pay."""
 STRETCH_STEP, LEAST_STRETCH, MOST_STEPS = math.log(4 / 3), 0.25, 5
 """Logarithms. Pads' units differ by such steps, such as 16:9 by two. Less than the least is the hand's own doing."""
 SLOW_GAIN, SLOWEST_HZ = 0.6, 30
@@ -246,5 +248,6 @@ class MetaVerifier(PairwiseVerifier):
         references = self.references(template)
         with self.remembering():  # The poses that choose a reading also align it.
             asked = [self.best_reading(readings, references) for readings in questioned]
-            gaps = self.distances(references, asked)
+            is_long = len(asked) == 1 and len(asked[0].columns) >= LONG_ROWS
+            gaps = (self.distances_on_two_threads if is_long else self.distances)(references, asked)
         return evidence_of(gaps, template[AMONG], asked, references)

@@ -2,8 +2,9 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from itertools import combinations
 from typing import Any, ClassVar, TypeVar
 
@@ -49,6 +50,15 @@ class PairwiseVerifier(Verifier):
     def distances(self, references: Sequence[Prepared], questioned: Sequence[Prepared]) -> NDArray:
         """[questioned, reference, distance]."""
         return np.array([[self._compared(reference, one) for reference in references] for one in questioned])
+
+    def distances_on_two_threads(self, references: Sequence[Prepared], questioned: Sequence[Prepared]) -> NDArray:
+        """The same, for a `compare` that spends its time in kernels."""
+        if not (half := len(references) // 2):
+            return self.distances(references, questioned)
+        with ThreadPoolExecutor(1) as pool:
+            first = pool.submit(copy_context().run, self.distances, references[:half], questioned)
+            rest = self.distances(references[half:], questioned)
+        return np.concatenate([first.result(), rest], axis=1)
 
     @contextmanager
     def remembering(self) -> Iterator[None]:

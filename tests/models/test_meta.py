@@ -40,6 +40,14 @@ def error(verifier, signers):
     return ranked(trials, SKILLED)[0].curve().equal_error_rate
 
 
+@pytest.mark.parametrize("count", [1, 5])
+def test_two_threads_give_the_score_of_one(count, monkeypatch):
+    references = [pen(number) for number in range(count)]
+    alone = score(references, pen(6))
+    monkeypatch.setattr("mmsign.models.verifiers.meta.LONG_ROWS", 0)
+    assert score(references, pen(6)) == alone
+
+
 @pytest.mark.parametrize("change", desk.HARMLESS)
 def test_a_harmless_change_leaves_the_score_about_as_it_was(change):
     random, moved = np.random.default_rng(0), []

@@ -36,7 +36,7 @@ class Replica:
             keep_replica_on_loopback()
         receive_in_replica(carried_receive)
         with ThreadPoolExecutor(1) as pool:
-            self._app, store = pool.submit(_load_in_background).result()
+            self._app, store = pool.submit(_load_at_low_priority).result()
         from mmsign.serving.service.retention import keep_expiring
 
         threading.Thread(target=keep_expiring, args=[store], daemon=True).start()
@@ -47,7 +47,7 @@ class Replica:
         return self._app
 
 
-def _load_in_background() -> tuple[ASGIApp, "Store"]:
+def _load_at_low_priority() -> tuple[ASGIApp, "Store"]:
     """A replica starts when the others have most to do, so its seconds of imports and warm-up give way to them."""
     if sys.platform == "linux":  # Elsewhere this would hold for the whole process, and for good.
         os.nice(LOADING_NICENESS)

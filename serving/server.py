@@ -23,6 +23,7 @@ SERVE_ENVIRONMENT = {
     # A call by gRPC costs the proxy half of what an actor call does. Its limit must leave room for an export.
     "RAY_SERVE_PROXY_USE_GRPC": "1",
     "RAY_SERVE_REPLICA_GRPC_MAX_MESSAGE_LENGTH": str(1 << 30),
+    "no_grpc_proxy": "0.0.0.0/0,::/0",  # Else those calls, with keys and signatures, would follow https_proxy.
     "RAY_worker_niceness": "0",  # Ray's workers give way to any other program, but here a person waits.
     "RAY_SERVE_LOG_TO_STDERR": "0",
 }

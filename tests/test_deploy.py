@@ -38,5 +38,9 @@ def test_the_rayservice_names_our_application_and_its_image_bounds_the_proxy():
     service = next(yaml.safe_load_all((ROOT / "deploy/rayservice.yaml").read_text()))
     (application,) = ServeDeploySchema(**yaml.safe_load(service["spec"]["serveConfigV2"])).applications
     assert isinstance(import_attr(application.import_path)(application.args), Application)
-    name = "RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH"
-    assert f"{name}={SERVE_ENVIRONMENT[name]}" in (ROOT / "deploy/Dockerfile").read_text()
+    for name in (
+        "RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH",
+        "RAY_SERVE_REPLICA_GRPC_MAX_MESSAGE_LENGTH",
+        "no_grpc_proxy",
+    ):
+        assert f"{name}={SERVE_ENVIRONMENT[name]}" in (ROOT / "deploy/Dockerfile").read_text()

@@ -20,8 +20,8 @@ from mmsign.serving.schemas import Caller
 BURST_S = 5
 TURNS_A_KEY, TURNS_A_TENANT = 2, 4
 """A replica computes on one core, so more at once would only make other callers wait."""
-HEAD_START_S = 0.02
-"""Longer than most verdicts take. Side by side, they would lose time in handing each other the interpreter."""
+HEAD_START_S = 0.01
+"""About what a verdict computes for. Side by side, they would lose time in handing each other the interpreter."""
 Result = TypeVar("Result")
 
 

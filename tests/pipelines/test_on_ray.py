@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import httpx
 import numpy as np
@@ -65,7 +66,8 @@ pytestmark = pytest.mark.xdist_group("ray")
 def place(tmp_path_factory):
     place = StoreConfig(tmp_path_factory.mktemp("home"))
     find_method("own_work:OutlineVerifier")
-    with ray_running("local", serve_environment(place)):
+    dead_proxy = {"https_proxy": f"http://127.0.0.1:{free_port()}"}  # No call to a replica may go there.
+    with mock.patch.dict(os.environ, dead_proxy), ray_running("local", serve_environment(place)):
         yield place
 
 

@@ -141,4 +141,4 @@ def reprocessing(scratch, device, count):
 
 def run(scratch):
     write_capture(scratch / "a.bin", capture())
-    reprocessing(scratch, device := resolve_device("auto"), 84 if device == "cpu" else 420)
+    reprocessing(scratch, device := resolve_device("auto"), 140 if device == "cpu" else 420)

@@ -4,9 +4,9 @@ A capture is one row for each few frames, each in its own row group. A pen file 
 """
 
 import json
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -22,12 +22,14 @@ from mmsign.formats.radar.capture import Capture, Frames
 from mmsign.formats.radar.profile import RadarProfile
 from mmsign.formats.recording import Recording, parse_recording
 from mmsign.formats.stores.dataset import Labels, extra_columns
+from mmsign.formats.stores.direct import read_at
 from mmsign.formats.stores.folder import Changed, Folder, LocalFolder
 from mmsign.formats.stores.record_store import DAMAGE, RecordStore
 from mmsign.formats.stores.records import RECORD_FIELDS, Record, SetAside, digest, text_fields, with_ids
 
 ARCHIVE_VERSION = 1
 CHUNK_BYTES = 8 << 20
+CHUNKS_AHEAD = 3
 CATALOG_KEY = b"mmsign"
 SCHEMA = pa.schema(
     [
@@ -264,7 +266,13 @@ class ShardReader:
             yield self._checked_chunk(item.chunks[0])
             return
         with ThreadPoolExecutor(1) as ahead:
-            yield from ahead.map(self._checked_chunk, item.chunks)
+            coming: deque[Future[pa.Buffer]] = deque()
+            for place in item.chunks:
+                coming.append(ahead.submit(self._checked_chunk, place))
+                if len(coming) > CHUNKS_AHEAD:
+                    yield coming.popleft().result()
+            while coming:
+                yield coming.popleft().result()
 
     def _checked_chunk(self, place: tuple[int, int, int, str]) -> pa.Buffer:
         if xxh3_64_hexdigest(chunk := self.chunk(*place[:3])) != place[3]:
@@ -276,10 +284,9 @@ class ShardReader:
         with self._reading():
             rows = self._file.metadata.row_group(group)
             if rows.num_rows == 1 and not self.is_compressed:
-                # A lone plain value ends its column, so it is mapped where it lies. Decoding it would copy it twice.
+                # A lone plain value ends its column, so it is taken where it lies. Decoding it would copy it twice.
                 column = rows.column(DATA_COLUMN)
-                self._source.seek(column.data_page_offset + column.total_compressed_size - size)
-                return self._source.read_buffer(size)
+                return read_at(self._source, column.data_page_offset + column.total_compressed_size - size, size)
             if self._decoded[0] != group:
                 table = self._file.read_row_group(group, ["data"], use_threads=False)
                 self._decoded = (

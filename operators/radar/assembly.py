@@ -16,7 +16,7 @@ from mmsign.operators.radar.range_plan import RangePlan
 from mmsign.operators.radar.resampling import on_even_clock
 from mmsign.operators.simd import kernel
 
-HAND_REACH_M = 0.16
+HAND_REACH_M, LEAST_REACH_BINS = 0.16, 2.0
 """A gate this far from where the hand mostly was had followed something else."""
 MOST_JUMP_M = 0.075
 """On average, from one sighting to the next. Across the gaps of joined frames, only this tells a body from a hand."""
@@ -67,29 +67,26 @@ def joined_blocks(blocks: Sequence[GatedBlock]) -> GatedBlock:
 
 def assemble_batch(plan: RangePlan, block: GatedBlock, batch: Batch) -> Assembled:
     xp, captures, frames = batch.xp, len(batch.frames), len(block.centres)
-    found = Assembled(
-        block.samples,
-        xp.empty((frames, 2), np.int16),
-        *(xp.empty(captures, np.intp) for _ in range(2)),
-        *(xp.empty(captures, np.float64) for _ in range(3)),
-    )
-    reach = HAND_REACH_M / plan.bin_m
-    _find_hands(block.seen, batch.edges, reach, xp.empty(frames, np.float64), found.hand_bins)
-    kept_reach, halves = max(reach, 2.0), (plan.gate_half, plan.settings.window_half_bins)
-    sightings = block.centres, block.seen, block.windows, batch.edges, found.hand_bins
-    _choose_bins(*sightings, kept_reach, *halves, found.first_bins, found.widths, found.windows)
-    faults = block.lost_loops, block.clipped_loops, plan.profile.loops
-    _share_faults(*sightings[:2], batch.edges, found.hand_bins, kept_reach, *faults, *found[-2:])
-    # Only on the host can the values be looked at without a wait, to skip what would change nothing.
+    samples, centres, seen, edges = block.samples, block.centres, block.seen, batch.edges
+    hand_bins, reach = xp.empty(captures, np.float64), HAND_REACH_M / plan.bin_m
+    _find_hands(seen, edges, reach, xp.empty(frames, np.float64), hand_bins)
+    reach, halves = max(reach, LEAST_REACH_BINS), (plan.gate_half, plan.settings.window_half_bins)
+    first_bins, widths = xp.empty(captures, np.intp), xp.empty(captures, np.intp)
+    windows = xp.empty((frames, 2), np.int16)
+    _choose_bins(centres, seen, block.windows, edges, hand_bins, reach, *halves, first_bins, widths, windows)
+    faults = block.lost_loops, block.clipped_loops
+    lost_shares, clipped_shares = xp.empty(captures, np.float64), xp.empty(captures, np.float64)
+    _share_faults(centres, seen, edges, hand_bins, reach, *faults, plan.profile.loops, lost_shares, clipped_shares)
+    # Only the host sees values without a wait. A GPU skips nothing, and makes room for the widest that could be.
     if xp is not np or block.lost_loops.any():
         bridge_losses(block, batch)
-    if xp is not np or (block.centres != block.centres[0]).any():
-        widest = min(2 * plan.gate_half + 1 + int(2 * kept_reach), plan.bins)
-        found = found._replace(samples=_on_one_axis(block, batch, found, found.widths.max() if xp is np else widest))
+    if xp is not np or (centres != centres[0]).any():
+        bins = widths.max() if xp is np else min(2 * plan.gate_half + 1 + int(2 * reach), plan.bins)
+        samples = _on_one_axis(block, batch, first_bins, widths, bins)
     if plan.joining:
-        _drop_jumping(block.seen, batch.edges, MOST_JUMP_M / plan.bin_m, found.hand_bins)
-        found = found._replace(samples=on_even_clock(found.samples, found.widths, batch, plan.joining, found.hand_bins))
-    return found
+        _drop_jumping(seen, edges, MOST_JUMP_M / plan.bin_m, hand_bins)
+        samples = on_even_clock(samples, widths, batch, plan.joining, hand_bins)
+    return Assembled(samples, windows, first_bins, widths, hand_bins, lost_shares, clipped_shares)
 
 
 @portable
@@ -201,13 +198,13 @@ def _drop_jumping(seen: Array, edges: Array, most_jump: float, hand_bins: Array)
             hand_bins[capture] = np.nan
 
 
-def _on_one_axis(block: GatedBlock, batch: Batch, found: Assembled, bins: int) -> Array:
+def _on_one_axis(block: GatedBlock, batch: Batch, first_bins: Array, widths: Array, bins: int) -> Array:
     """A bin that a frame's gate left out takes its mean over the other frames, so it shows no motion."""
     frames, channels, _, loops = block.samples.shape
     means = batch.xp.empty((len(batch.frames), channels, bins), np.complex64)
     samples = batch.xp.empty((frames, channels, bins, loops), np.complex64)
-    _bin_means(block.samples.mean(axis=3), block.centres, batch.edges, found.first_bins, found.widths, means)
-    _place(block.samples, block.centres, batch.owners, found.first_bins, found.widths, means, samples)
+    _bin_means(block.samples.mean(axis=3), block.centres, batch.edges, first_bins, widths, means)
+    _place(block.samples, block.centres, batch.owners, first_bins, widths, means, samples)
     return samples
 
 

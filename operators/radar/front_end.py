@@ -22,8 +22,8 @@ from mmsign.operators.radar.settings import FrontEndSettings
 from mmsign.operators.radar.track import motion_track
 from mmsign.operators.threads import map_in_threads
 
-BYTES_WORTH_A_THREAD = 1 << 20
-"""Of gated samples. With fewer, the map and the track would mostly wait for the interpreter."""
+WORDS_WORTH_A_THREAD, SAMPLES_WORTH_A_THREAD = 2 << 20, 1 << 19
+"""In bytes, before and after the gate. With fewer, a thread would mostly wait for the interpreter."""
 
 
 class FrontEnd:
@@ -60,8 +60,8 @@ class FrontEnd:
             self._gate(block, np.array([0, count]), whole.frames(done, done + count))
             done += count
 
-        blocks = -(-capture.frames // self.block_frames)
-        map_in_threads(lambda frames: cpu_range_stage(self.plan)(frames), self._blocks(pieces), gate, blocks)
+        threads = capture.frames * capture.profile.frame_bytes // WORDS_WORTH_A_THREAD
+        map_in_threads(lambda frames: cpu_range_stage(self.plan)(frames), self._blocks(pieces), gate, threads)
         return whole.frames(0, done)
 
     def _blocks(self, pieces: Iterable[Frames]) -> Iterator[Frames]:
@@ -90,7 +90,7 @@ def extract(
             raise found
         return found
     gated = capture if isinstance(capture, GatedSamples) else gate_capture(capture, settings)
-    threads = 2 if gated.samples.nbytes >= BYTES_WORTH_A_THREAD else 1
+    threads = 2 if gated.samples.nbytes >= SAMPLES_WORTH_A_THREAD else 1
     steps = motion_track, time_velocity_map
     track, time_velocity = map_in_threads(lambda step: step(gated), steps, most_threads=threads)
     return radar_features(gated, time_velocity, track, settings)

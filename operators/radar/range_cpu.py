@@ -48,7 +48,8 @@ Vector = Any
 """Sixteen floats as one value, which exists only inside kernels."""
 RADIX = 8
 LINE_BYTES = 64
-BLOCK_BYTES = 4 << 20
+BLOCK_BYTES, SPECTRA_BYTES = 4 << 20, 700 << 10
+"""The most of a block's words, and of its near spectra, which the gate should still find in the cache."""
 
 
 class CpuRangeStage:
@@ -86,7 +87,9 @@ class CpuRangeStage:
 
 def block_frames(plan: RangePlan) -> int:
     """So many of the radar's frames are best given at once."""
-    return max(BLOCK_BYTES // plan.profile.frame_bytes, 1) * plan.joined_frames
+    profile = plan.profile
+    spectra_bytes = profile.channels * plan.bins * profile.loops * np.dtype(np.complex64).itemsize
+    return max(min(BLOCK_BYTES // profile.frame_bytes, SPECTRA_BYTES // spectra_bytes), 1) * plan.joined_frames
 
 
 def cpu_range_stage(plan: RangePlan) -> CpuRangeStage:

@@ -62,6 +62,8 @@ def test_a_forked_child_has_helpers_of_its_own():
 
 def test_captures_on_many_threads_get_what_one_thread_gives(monkeypatch):
     monkeypatch.setattr("mmsign.operators.radar.range_cpu.BLOCK_BYTES", 1)
+    for name in ("WORDS_WORTH_A_THREAD", "SAMPLES_WORTH_A_THREAD"):
+        monkeypatch.setattr(f"mmsign.operators.radar.front_end.{name}", 1)
     captures = [radar(number % 3) for number in range(6)]
     with ThreadPoolExecutor(3) as pool:
         together = list(pool.map(extract, captures))

@@ -26,13 +26,17 @@ _spare: deque[mmap.mmap] = deque(maxlen=SPARE_BUFFERS)
 
 
 def read_at(file: pa.NativeFile, start: int, size: int) -> pa.Buffer:
-    file.seek(start)
-    mapped = file.read_buffer(size)
-    is_large_mapping = isinstance(file, pa.MemoryMappedFile) and mapped.size >= LEAST_BYTES
-    if is_large_mapping and sys.platform == "linux" and not _is_in_memory(mapped.address + mapped.size // 2):
+    can_be_direct = isinstance(file, pa.MemoryMappedFile) and sys.platform == "linux"
+    if can_be_direct and size >= LEAST_BYTES and 0 <= start <= file.size() - size:
+        # Arrow has the system fetch all that is read of a mapping, so only its first byte is.
+        file.seek(0)
+        mapping = file.read_buffer(1)
+        if _is_in_memory(mapping.address + start + size // 2):
+            return pa.foreign_buffer(mapping.address + start, size, base=mapping)
         with suppress(OSError):  # Not every file system can.
-            return _read_directly(file.fileno(), start, mapped.size)
-    return mapped
+            return _read_directly(file.fileno(), start, size)
+    file.seek(start)
+    return file.read_buffer(size)
 
 
 def _is_in_memory(address: int) -> bool:

@@ -26,9 +26,12 @@ def whole_frames(capture: Capture, plan: RangePlan, most: int) -> Iterator[Frame
 
 
 def _first_frames(capture: Capture, wanted: int, most: int) -> Iterator[Frames]:
+    given = 0
     for frames in capture.blocks(most):
-        if wanted:
-            yield frames[:wanted]
-        wanted = max(wanted - len(frames), 0)
-    if wanted:  # Less than one joined frame is filled up with its own start.
-        yield next(capture.blocks(1)).repeat(wanted, axis=0)
+        if given < wanted:
+            yield frames[: wanted - given]
+        given += len(frames)
+    if not given or given != capture.frames:
+        raise InputError("no_whole_frame", f"the capture gave {given:,} frames, and was to give {capture.frames:,}")
+    if given < wanted:  # Less than one joined frame is filled up with its own start.
+        yield next(capture.blocks(1)).repeat(wanted - given, axis=0)

@@ -50,7 +50,7 @@ class FrontEnd:
                 yield self._gate(cpu_range_stage(self.plan)(block), np.array([0, len(block)]))
 
     def gate_whole(self, capture: Capture) -> GatedBlock:
-        """As `push` of all its frames, into one block, on all the CPU's cores that may be used."""
+        """For the CPU only: as `push` of all its frames, into one block, on all the cores that may be used."""
         pieces = whole_frames(capture, self.plan, self.block_frames)
         whole, done = GatedBlock.empty(self.plan, gated_frames(capture, self.plan)), 0
 

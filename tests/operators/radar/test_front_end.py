@@ -131,6 +131,12 @@ def test_a_poor_capture_says_why(code, capture):
     assert extract(capture()).problems[0].code == code
 
 
+@pytest.mark.parametrize("more", [-1, 1])
+def test_a_capture_that_miscounts_its_frames_is_refused(more):
+    with refused("no_whole_frame", "was to give"):
+        extract(replace(radar(0), frames=radar(0).frames + more))
+
+
 def test_the_scene_is_drawn_anew_for_each_signature():
     first, second = (words(simulate(pen(0), SMALL, QUIET, seed).capture)[0].ravel() for seed in (1, 2))
     assert abs(np.corrcoef(first, second)[0, 1]) < 0.5

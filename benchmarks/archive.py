@@ -1,5 +1,6 @@
 """Reprocessing beside the plain Ray pipeline and its two limits."""
 
+import mmap
 import os
 import shutil
 import time
@@ -81,6 +82,14 @@ def read_shard(path):
     return sum(file.read_row_group(group, ["data"], use_threads=False).nbytes for group in range(file.num_row_groups))
 
 
+def read_past_the_cache(path):
+    with open(os.open(path, os.O_RDONLY | os.O_DIRECT), "rb", buffering=0) as file:
+        chunk = mmap.mmap(-1, 8 << 20, mmap.MAP_PRIVATE)
+        chunk.madvise(mmap.MADV_HUGEPAGE)
+        while file.readinto(chunk) == len(chunk):
+            pass
+
+
 def _front_end(device, paths):
     assert all(found.span.stop for found in extract_each(map(read_capture, paths), device))
 
@@ -124,7 +133,9 @@ def reprocessing(scratch, device, count):
     with ray_running():
         plain = plain_ray(scratch, 12 if device == "cpu" else 200, device, workers)
         for where in ("page cache", "disk")[: 1 + (device == "cpu")]:
-            reading, marks = size / bare(read_shard, shards, workers, partial(place, shards, where)), []
+            # The better of two, since a machine may reclaim its cache, and a disk may be quicker without one.
+            readers, marks = (read_shard, read_past_the_cache if where == "disk" else read_shard), []
+            reading = size / min(bare(read, shards, workers, partial(place, shards, where)) for read in readers)
             place(shards, where)
 
             def note(_stage, done, _total, marks=marks):

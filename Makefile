@@ -15,6 +15,7 @@ install: .venv/installed
 	else \
 	  $(BIN)/pip install -q torch==2.13.0 && $(BIN)/pip install -q -e '.[dev]'; \
 	fi
+	$(BIN)/mmsign compile
 	touch $@
 
 demo: install

@@ -30,6 +30,8 @@ def why_no_gpu() -> str:
     try:  # The compiler and cuBLAS each load at their first use.
         matrix = cupy.ones((2, 2), np.complex64)
         cupy.abs(matrix @ matrix).get()
+        if not importlib.import_module("mmsign.operators.radar.gpu_trial").gpu_agrees_with_cpu():
+            return _passed_over("the GPU gives other features than the CPU does for a trial capture")
     except Exception as error:  # Each fails with a kind of its own.
         return _passed_over(f"CuPy cannot compute on the GPU ({error})")
     return ""

@@ -2,6 +2,7 @@
 
 import json
 import re
+import tomllib
 from importlib.metadata import distribution
 from pathlib import Path
 
@@ -44,3 +45,9 @@ def test_the_rayservice_names_our_application_and_its_image_bounds_the_proxy():
         "no_grpc_proxy",
     ):
         assert f"{name}={SERVE_ENVIRONMENT[name]}" in (ROOT / "deploy/Dockerfile").read_text()
+
+
+def test_a_wheel_has_every_folder_of_source():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]
+    sources = (file for top in listed["package-dir"].values() for file in (ROOT / top).rglob("*.py"))
+    assert {".".join(["mmsign", *file.parent.relative_to(ROOT).parts]) for file in sources} <= set(listed["packages"])

@@ -245,3 +245,13 @@ def test_a_gpu_that_is_found_but_cannot_compute_is_passed_over(monkeypatch, capl
     assert resolve_device("auto", why_no_gpu.__wrapped__) == "cpu" and "libnvrtc" in caplog.text
     with refused("no_gpu", "libnvrtc"):
         resolve_device("cuda", why_no_gpu.__wrapped__)
+
+
+def test_a_gpu_that_computes_wrongly_is_passed_over(cupy, monkeypatch):
+    from mmsign.operators.radar import gpu_batches, gpu_trial
+
+    assert not why_no_gpu()
+    monkeypatch.setattr(gpu_batches, "at_map_rate", lambda rows, _period: rows[:, ::-1])
+    monkeypatch.setattr(gpu_trial, "gpu_agrees_with_cpu", gpu_trial.gpu_agrees_with_cpu.__wrapped__)
+    with refused("no_gpu", "other features than the CPU"):
+        resolve_device("cuda", why_no_gpu.__wrapped__)

@@ -20,7 +20,7 @@ auth:
   ssh_user: ubuntu
 
 docker:
-  image: <registry>/mmsign:0.1.0 # Built from deploy/Dockerfile.
+  image: <registry>/mmsign:0.2.0 # Built from deploy/Dockerfile.
   container_name: mmsign
   run_options: ["--volume /shared:/shared", "--env MMSIGN_HOME=/shared/mmsign"]
 

@@ -1,4 +1,4 @@
-# From the repository's root: docker build -f deploy/Dockerfile -t mmsign:0.1.0 .
+# From the repository's root: docker build -f deploy/Dockerfile -t mmsign:0.2.0 .
 # CUDA 13, as torch is built for. GPU nodes need driver 580 or later.
 FROM rayproject/ray:2.61.0-py312-cu130
 

@@ -17,7 +17,7 @@ spec:
         spec:
           containers:
             - name: ray
-              image: <registry>/mmsign:0.1.0
+              image: <registry>/mmsign:0.2.0
               envFrom: [{ secretRef: { name: mmsign-s3 } }]
               resources: { limits: { cpu: "2", memory: 8Gi } }
     workerGroupSpecs:
@@ -30,6 +30,6 @@ spec:
           spec:
             containers:
               - name: ray
-                image: <registry>/mmsign:0.1.0
+                image: <registry>/mmsign:0.2.0
                 envFrom: [{ secretRef: { name: mmsign-s3 } }]
                 resources: { limits: { cpu: "8", memory: 32Gi, nvidia.com/gpu: 1 } }

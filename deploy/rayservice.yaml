@@ -24,7 +24,7 @@ spec:
         spec:
           containers:
             - name: ray
-              image: <registry>/mmsign:0.1.0
+              image: <registry>/mmsign:0.2.0
               resources: { limits: { cpu: "2", memory: 8Gi } }
     workerGroupSpecs:
       - groupName: serving
@@ -38,13 +38,13 @@ spec:
             # The image runs as user 1000. Most shared volumes ignore fsGroup, so the folder is handed over here.
             initContainers:
               - name: own-home
-                image: <registry>/mmsign:0.1.0
+                image: <registry>/mmsign:0.2.0
                 command: [chown, "1000:100", /state]
                 securityContext: { runAsUser: 0 }
                 volumeMounts: [{ name: home, mountPath: /state }]
             containers:
               - name: ray
-                image: <registry>/mmsign:0.1.0
+                image: <registry>/mmsign:0.2.0
                 env: [{ name: MMSIGN_HOME, value: /state }]
                 envFrom: [{ secretRef: { name: mmsign-store } }]
                 volumeMounts: [{ name: home, mountPath: /state }]

@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+from hashlib import sha256
 from pathlib import Path
 
 import numpy as np
@@ -28,11 +29,19 @@ from mmsign.serving.store.restore import restore
 from mmsign.serving.store.signer_record import SignerRecord
 from mmsign.serving.store.store import Store, StoreConfig
 
+RECIPES = {"0.1.0": "r1", "0.2.0": "r2"}
+"""By release."""
 
-@pytest.fixture(autouse=True, params=sorted(Path(__file__).parent.glob("*.zip")), ids=lambda path: path.stem)
+
+def only(*releases):
+    return pytest.mark.parametrize("released", releases, indirect=True)
+
+
+@pytest.fixture(autouse=True, params=RECIPES)
 def released(request, tmp_path, monkeypatch):
-    shutil.unpack_archive(request.param, tmp_path / "released")
+    shutil.unpack_archive(Path(__file__).parent / f"{request.param}.zip", tmp_path / "released")
     monkeypatch.chdir(tmp_path / "released")
+    return request.param
 
 
 def signature(name):
@@ -53,11 +62,12 @@ def test_the_archive_gives_back_every_byte_and_knows_its_sources():
     assert ((again := ingest("signatures", "archive")).done, again.already, again.replaced) == (0, 18, 0)
 
 
-def test_the_features_are_what_their_recipe_still_derives():
-    found = [row for sensor in ("pen", "radar") for row in Samples("features", sensor).rows(recipe=Recipe("r1"))]
+def test_the_features_are_what_their_recipe_still_derives(released):
+    recipe = Recipe(RECIPES[released])
+    found = [row for sensor in ("pen", "radar") for row in Samples("features", sensor).rows(recipe=recipe)]
     assert len(found) == 18
     for labels, stored in found:
-        fresh = derive(signature(labels.name), recipe=Recipe("r1"))[1]
+        fresh = derive(signature(labels.name), recipe=recipe)[1]
         assert np.allclose(stored.track, fresh.track, atol=1e-3, equal_nan=True)
         assert labels.name.endswith(".csv") or np.allclose(stored.time_velocity, fresh.time_velocity, atol=1e-4)
     assert not (again := build_features("archive", "features")).set_aside and again.done + again.already == 18
@@ -69,8 +79,14 @@ def test_a_signer_can_be_erased_from_all_of_it(mmsign, monkeypatch, tmp_path):
     assert status == 0 and [line.split()[0] for line in text.splitlines()] == ["8", "14", "14"]
 
 
-@pytest.mark.parametrize("method", ["aligned", "dtw", "maml", "triplet"])
-def test_each_model_scores_as_it_did(method):
+def test_each_model_scores_as_it_did():
+    methods = [path.stem for path in Path().glob("*.safetensors")]
+    assert len(methods) >= 4
+    for method in methods:
+        check_model(method)
+
+
+def check_model(method):
     model = load_model(f"{method}.safetensors")
 
     def prepared(path):
@@ -116,6 +132,7 @@ def test_the_signer_store_serves_on():
     check_signer_store(store)
 
 
+@only("0.1.0")
 def test_stored_marks_catch_copies_and_references_get_new_ones():
     service, random = VerificationService(Store(StoreConfig(Path("home").absolute()))), np.random.default_rng(0)
     accepted, reference = (signature(name) for name in ("g5.csv", "g1.csv"))
@@ -126,6 +143,7 @@ def test_stored_marks_catch_copies_and_references_get_new_ones():
     assert [(kind, mark_version(mark)) for _, kind, mark in history] == [("reference", 2)] * 5 + [("accepted", 1)]
 
 
+@only("0.1.0")
 def test_a_signature_with_the_timing_of_a_stored_mark_but_other_ink_is_no_copy():
     service, trace = VerificationService(Store(StoreConfig(Path("home").absolute()))), signature("g5.csv")
     # Release 0.1.0 took this for a copy, as it did a practised signer's next signature.
@@ -138,3 +156,18 @@ def test_the_backup_restores_into_either_database(store):
     shutil.copytree("home/keys", store.config.home / "keys", dirs_exist_ok=True)
     restore(store, Path("backup.db"))
     check_signer_store(store)
+
+
+@only("0.2.0")
+def test_a_reviewed_verdict_keeps_its_receipts_and_its_signature():
+    notary = LocalClient(Store(StoreConfig(Path("home").absolute())), "notary")
+    (verdict,) = notary.verdicts(transaction="T-1")
+    first, reviewed = (check_receipt(one, notary.receipt_keys()) for one in (verdict.receipt, verdict.review_receipt))
+    assert (first["reason"], reviewed["review"], verdict.label) == ("review", "approved", "genuine")
+    assert first["signature_sha256"] == [sha256(notary.kept_signature(verdict.id)).hexdigest()]
+
+
+@only("0.2.0")
+def test_an_erased_signer_stays_out():
+    ingest("signatures", "erased")
+    assert {item.record.labels.signer for item in Archive("erased").catalog()[0]} == {"A"}

@@ -22,13 +22,13 @@ from mmsign.operators.simulation.signers import Generated
 from mmsign.operators.simulation.tablet import Tablet
 
 RADAR = replace(short_chirps(64), rx_mask=3)
-STEPS = {"aligned": 16, "dtw": 0, "maml": 400, "triplet": 200}
+STEPS = {"aligned": 16, "dtw": 0, "maml": 400, "meta": 16, "triplet": 200}
 
 
-def mmsign(line):
+def mmsign(line, status=0):
     command = [sys.executable, "-c", "from mmsign.cli.main import main; main()", *line.split()]
     result = subprocess.run(command, capture_output=True, text=True)
-    assert result.returncode in (0, 1), result.stderr
+    assert result.returncode == status, result.stderr
     return result.stdout
 
 
@@ -83,6 +83,20 @@ def write_store():
     Path("api-keys.json").write_text(json.dumps(keys))
 
 
+def write_evidence():
+    """In a tenant of its own: a verdict that was reviewed, and whose signature is kept."""
+    mmsign("enroll C --tenant notary " + " ".join(f"signatures/g{n}.csv" for n in range(5)))
+    mmsign("tenant notary --keep-days 36500 --threshold-shift 15 --review-band 20")
+    mmsign("verify C signatures/g6.csv --tenant notary --transaction T-1", status=2)
+    (verdict,) = json.loads(mmsign("verdicts queue --tenant notary --json"))
+    mmsign(f"verdicts label {verdict['id']} genuine --tenant notary")
+
+
+def write_erased_archive():
+    mmsign("ingest signatures/manifest.csv erased")
+    mmsign("erase B --tenant bank --archive erased")
+
+
 if __name__ == "__main__":
     out = Path(sys.argv[1]).absolute()
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as scratch:
@@ -93,4 +107,6 @@ if __name__ == "__main__":
         mmsign("features archive features")
         write_models(scratch)
         write_store()
+        write_evidence()
+        write_erased_archive()
         shutil.make_archive(str(out.with_suffix("")), "zip")

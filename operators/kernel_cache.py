@@ -13,6 +13,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache, cached_property
+from io import BytesIO
 from pathlib import Path
 from types import CodeType
 from typing import Any
@@ -27,6 +28,7 @@ from platformdirs import user_cache_path
 
 INTRINSICS = Path(__file__).with_name("simd.py")
 """It also holds the compiler's options."""
+DIGEST_BYTES = 32
 CONSTANTS = int | float | complex | str | tuple | np.generic | np.ndarray | np.dtype
 
 
@@ -39,8 +41,8 @@ class KernelCache(NullCache):
     def load_overload(self, types: Any, context: Any) -> CompileResult | None:
         name = self._file_name(types, context.codegen())
         for folder in folders():
-            with suppress(OSError, EOFError, pickle.UnpicklingError), (folder / name).open("rb") as file:
-                compiled = _Loader(file).load()
+            if data := _intact(folder / name):
+                compiled = _Loader(BytesIO(data)).load()
                 # numba would load all of its compiler here, which takes a third of a short command's time.
                 rtsys.initialize(context)
                 return CompileResult._rebuild(context, *compiled)
@@ -53,7 +55,9 @@ class KernelCache(NullCache):
         if folder := writable_folder():
             draft = folder / f"{uuid.uuid4().hex}.draft"
             try:
-                draft.write_bytes(dumps(compiled._reduce()))
+                data = dumps(compiled._reduce())
+                draft.write_bytes(hashlib.sha256(data).digest() + data)
+                draft.chmod(0o644)  # Whatever the umask: every user may run it, and no other may change it.
                 draft.replace(folder / self._file_name(types, compiled.codegen))
             except OSError:  # A full disk must not cost a verdict.
                 draft.unlink(missing_ok=True)
@@ -88,6 +92,15 @@ class _Loader(pickle.Unpickler):
         return lambda home, *rest: found("numba" if home.startswith("numba.") else home, *rest)
 
 
+def _intact(path: Path) -> bytes | None:
+    """A kernel's bytes, if its file is there and whole. Damaged machine code would abort the process."""
+    with suppress(OSError):
+        content = path.read_bytes()
+        if hashlib.sha256(data := content[DIGEST_BYTES:]).digest() == content[:DIGEST_BYTES]:
+            return data
+    return None
+
+
 def folders() -> list[Path]:
     """Where kernels are looked for: with the Python environment, for all its users, and then in the user's cache."""
     if chosen := os.environ.get("NUMBA_CACHE_DIR"):
@@ -98,7 +111,7 @@ def folders() -> list[Path]:
 def writable_folder() -> Path | None:
     for folder in folders():
         with suppress(OSError):
-            folder.mkdir(parents=True, exist_ok=True)
+            folder.mkdir(0o755, parents=True, exist_ok=True)
             if os.access(folder, os.W_OK):
                 return folder
     return None

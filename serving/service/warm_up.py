@@ -3,18 +3,14 @@
 from dataclasses import replace
 from typing import get_args
 
-import numpy as np
-
-from mmsign.formats.radar.capture import Capture
 from mmsign.formats.signature import Sensor, Signature
 from mmsign.models.methods import INSTALLED_METHODS
 from mmsign.models.model import Model, installed_model
 from mmsign.operators.features import Features, Recipe, derive
 from mmsign.operators.matching.complexity import stroke_count
 from mmsign.operators.matching.fingerprint import Fingerprint
-from mmsign.operators.radar.front_end import extract
-from mmsign.operators.radar.overview import overview
-from mmsign.operators.simulation.devices import short_chirps, varied_recording
+from mmsign.operators.radar.warm_up import warm_up_front_end
+from mmsign.operators.simulation.devices import varied_recording
 from mmsign.operators.simulation.signers import Generated
 
 Signed = tuple[Signature, Features]
@@ -30,11 +26,7 @@ def warm_up() -> None:
         # A near copy goes through every stage of the check, where an exact one is known at once.
         marks = [Fingerprint(one, kept).mark for one in (other, replace(features, track=features.track[1:]))]
         Fingerprint(features, kept).copied_from(marks)
-    short_frames = replace(short_chirps(64), loops=4, frame_period_s=0.01)
-    noise = np.random.default_rng(0).integers(-99, 99, (100, short_frames.loops, short_frames.loop_words), np.int16)
-    noise[0] = 0  # As if it were lost.
-    extract(capture := Capture.from_words(short_frames, noise))
-    overview(capture)
+    warm_up_front_end()
 
 
 def try_out(model: Model) -> None:

@@ -65,12 +65,14 @@ def test_compiling_is_said_once_and_serves_a_copy_of_the_source_and_a_user_who_c
     assert len(list((tmp_path / "other user").rglob("*scaled*"))) == 1
 
 
-def test_a_changed_callee_or_a_cut_file_is_compiled_again(source, run, tmp_path):
+@pytest.mark.parametrize("damaged", [lambda data: data[:1000], lambda data: data[:200] + bytes(2000) + data[2200:]])
+def test_a_changed_callee_or_a_damaged_file_is_compiled_again(source, run, tmp_path, damaged):
     run(source)
     (source / "cached_callee.py").write_text(CALLEE.replace("x + STEP", "x - STEP"))
     assert run(source)[0] == 18
     for path in (tmp_path / "environment").rglob("cached_*"):
-        path.write_bytes(path.read_bytes()[:1000])
+        assert path.stat().st_mode & 0o777 == 0o644
+        path.write_bytes(damaged(path.read_bytes()))
     result, said = run(source)
     assert result == 18 and said and run(source) == (18, [])
 

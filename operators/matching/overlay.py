@@ -142,8 +142,9 @@ def _fitted(
     laid = np.empty_like(points)
     for i, place in enumerate(places):
         laid[0, i], laid[1, i] = a * points[0, i] + b * points[1, i] + c, d * points[0, i] + e * points[1, i] + f
-        across = headings[0, i] * (laid[1, i] - curve[1, place]) - headings[1, i] * (laid[0, i] - curve[0, place])
-        gaps[i] = across if (headings[0, i] or headings[1, i]) and not is_flat else np.nan
+        gaps[i] = np.nan
+        if (headings[0, i] or headings[1, i]) and not is_flat:  # With no heading, its place may be off the curve.
+            gaps[i] = headings[0, i] * (laid[1, i] - curve[1, place]) - headings[1, i] * (laid[0, i] - curve[0, place])
     return laid
 
 

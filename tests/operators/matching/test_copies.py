@@ -7,6 +7,7 @@ from support import QUIET, SMALL, radar, refused, words
 
 from mmsign.formats import Capture, PenTrace
 from mmsign.operators import derive
+from mmsign.operators.matching import overlay
 from mmsign.operators.matching.echo_copies import EchoPrint
 from mmsign.operators.matching.fingerprint import Fingerprint
 from mmsign.operators.pen import corners
@@ -169,3 +170,12 @@ def test_a_later_releases_mark_is_not_passed_over():
     later[2] += 1
     with refused("newer_format", "upgrade"):
         second.copied_from([later])
+
+
+def test_a_place_off_the_curve_is_not_read():
+    curve = np.random.default_rng(0).normal(size=(2, 2000)).astype(np.float32)
+    places, gaps = 1000 + 10 * np.arange(200), np.empty(200, np.float32)
+    points = np.ascontiguousarray(curve[:, places % 2000])
+    # As plain Python, where an index is checked.
+    overlay._fitted.py_func(points, np.ones(200, np.float32), curve, places, np.float32(0.1), gaps)
+    assert np.isnan(gaps[100:]).all() and not np.isnan(gaps[:100]).all()

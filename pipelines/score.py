@@ -101,13 +101,13 @@ def _load(models: ModelChoice, config: Path | None, path: Path) -> Loaded:
     try:
         model = models(sensor_of(recording := read_recording(path, config)))
         return derive(recording, recipe=model.recipe)[1]
-    except InputError as error:
-        return _named(path, error)
     except ValueError as error:
+        return _named(path, error)
+
+
+def _named(path: Path, error: ValueError) -> InputError:
+    if not isinstance(error, InputError):
         return InputError("unreadable", f"{path.name!r}: {error}")
-
-
-def _named(path: Path, error: InputError) -> InputError:
     return InputError(error.code, error.message if path.name in error.message else f"{path.name}: {error}")
 
 
@@ -159,7 +159,7 @@ class _Scorer:
             try:
                 prepared = self.models(features.sensor).prepare(features)
                 self._ready[path] = _Ready(features.sensor, prepared, hash(features.track.tobytes()))
-            except InputError as error:
+            except ValueError as error:
                 self._ready[path] = _named(path, error)
         return self._ready[path]
 

@@ -3,8 +3,10 @@
 import logging
 import pickle
 import signal
+import sys
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection, Pipe
 from typing import Any
 
@@ -18,7 +20,7 @@ class Helper:
         from joblib.externals.loky.backend.process import LokyProcess
 
         self._pipe, theirs = Pipe()
-        with theirs:
+        with theirs, _holding_back_ctrl_c():
             self._process = LokyProcess(target=_serve, args=(theirs,), daemon=True, env=ONE_THREAD)
             self._process.start()
         self.caller = ThreadPoolExecutor(1)
@@ -41,6 +43,19 @@ class Helper:
     def _ask(self, verb: str, data: bytes) -> Any:
         self._pipe.send((verb, data))
         return self._pipe.recv()
+
+
+@contextmanager
+def _holding_back_ctrl_c() -> Iterator[None]:
+    """A process that is started meanwhile inherits this, and so prints no traceback if it is still importing."""
+    if sys.platform == "win32":
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def packed(value: object) -> bytes:

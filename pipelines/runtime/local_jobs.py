@@ -70,7 +70,9 @@ def each_on_cores(work: Callable[[Job], Result], jobs: Sequence[Job], take: Call
             for done in range(len(jobs)):
                 if len(stage.waiting) > 1:
                     wanted = _helpers_worth(time.monotonic() - started, done, len(stage.waiting))
-                    helpers += [Helper() for _ in range(wanted - len(helpers))]
+                    with suppress(OSError):  # With no room for another process, those that there are go on.
+                        while len(helpers) < wanted:
+                            helpers.append(Helper())
                     stage.share(helpers)
                 take(*stage.next_result())
         finally:

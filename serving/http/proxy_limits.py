@@ -8,7 +8,7 @@ import json
 import os
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from cachetools import LRUCache
@@ -114,8 +114,9 @@ class ProxyLimits:
             self._callers[digest] = caller = Caller(**await self._ask_whose_key(scope))
             if caller.tenant not in self._tenants_met and not has_token(scope):
                 self._tenants_met.add(caller.tenant)
-                others = (await self._ask_whose_key(scope, with_others=True))["others"]
-                self._callers.update((known, Caller(**holder)) for known, holder in others.items())
+                with suppress(MmsignError):  # It only saves later questions.
+                    others = (await self._ask_whose_key(scope, with_others=True))["others"]
+                    self._callers.update((known, Caller(**holder)) for known, holder in others.items())
         return caller
 
     async def _ask_whose_key(self, scope: Scope, *, with_others: bool = False) -> dict[str, Any]:

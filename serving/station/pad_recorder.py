@@ -19,7 +19,7 @@ from mmsign.formats.pen.files import MAX_PEN_BYTES, parse_pen
 from mmsign.formats.stores.dataset import Labels
 from mmsign.operators.features import derive
 from mmsign.serving.console.pages import Page, pages
-from mmsign.serving.station.series import Series, recorded_series
+from mmsign.serving.station.series import PAD_ENDING, Series, recorded_series
 from mmsign.serving.station.spool import add_to_spool, require_room
 
 HOST, PAGE = "127.0.0.1", "/recorder/"
@@ -33,7 +33,7 @@ def record_at_pad(
     folder: Path, labels: Labels, count: int | None, port: int, say: Callable[[str], None], *, open_browser: bool
 ) -> None:
     """Until the data set holds `count` takes with these labels, or the page finishes."""
-    with recorded_series(folder, labels, say) as series:
+    with recorded_series(folder, labels, say, at_pad=True) as series:
         if (sitting := Sitting(series, count)).is_over:
             return
         with PadServer(sitting, port) as server:
@@ -67,7 +67,7 @@ class Sitting:
         derive(parse_pen(pen_file))
         series = self._series
         require_room(series.folder, len(pen_file))
-        series.add(add_to_spool(series.folder, series.labels, ".json", BytesIO(pen_file)).name)
+        series.add(add_to_spool(series.folder, series.labels, PAD_ENDING, BytesIO(pen_file)).name)
         if retry_key:
             self._kept_keys.add(retry_key)
 

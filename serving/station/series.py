@@ -1,4 +1,4 @@
-"""The takes in a data set that share a signer, a label and a session."""
+"""The takes in a data set that share a signer, a label, a session and a sensor."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,6 +10,7 @@ from mmsign.formats.stores.dataset import Labels, normal_name
 from mmsign.serving.station.spool import erase_from_spool, spare_bytes, spooled
 
 FORGER = "forger"
+PAD_ENDING = ".json"
 
 
 def take_labels(signer: str, label: str, session: int, forger: str, *, simulated: bool) -> Labels:
@@ -22,9 +23,10 @@ def take_labels(signer: str, label: str, session: int, forger: str, *, simulated
 
 
 class Series:
-    def __init__(self, folder: Path, labels: Labels, say: Callable[[str], None]) -> None:
+    def __init__(self, folder: Path, labels: Labels, say: Callable[[str], None], *, at_pad: bool) -> None:
         self.folder, self.labels, self._say = folder, labels, say
-        self.takes = [entry.labels.name for entry in spooled(folder) if _shared(entry.labels) == _shared(labels)]
+        own = (entry for entry in spooled(folder) if (entry.path.suffix == PAD_ENDING) == at_pad)
+        self.takes = [entry.labels.name for entry in own if _shared(entry.labels) == _shared(labels)]
         """Their names in the data set, the oldest first."""
 
     @property
@@ -52,10 +54,12 @@ class Series:
 
 
 @contextmanager
-def recorded_series(folder: Path, labels: Labels, say: Callable[[str], None]) -> Iterator[Series]:
+def recorded_series(
+    folder: Path, labels: Labels, say: Callable[[str], None], *, at_pad: bool = False
+) -> Iterator[Series]:
     """Says what the data set holds before, and after, however the run ends."""
     files.make_folder(folder)
-    series = Series(folder, labels, say)
+    series = Series(folder, labels, say, at_pad=at_pad)
     say(f"{series.title}: {_counted(len(series.takes))} so far. {series.disk_use()}")
     try:
         yield series

@@ -22,7 +22,7 @@ from mmsign.operators.simulation.scene import Scene, simulate
 from mmsign.serving.station import signing, spool
 from mmsign.serving.station.emulator import datagrams
 from mmsign.serving.station.recorder import Recorder, Take
-from mmsign.serving.station.series import take_labels
+from mmsign.serving.station.series import Series, take_labels
 
 
 @pytest.fixture
@@ -193,5 +193,7 @@ def test_a_pad_takes_no_radar_and_a_full_series_opens_no_page(mmsign):
     assert "--pad" in mmsign("record out --signer A")[1]
     assert "none of a radar's options" in mmsign("record out --signer A --pad --card 127.0.0.1")[1]
     scripted(Path("out"), count=2)
-    status, said = mmsign("record out --signer A --pad --count 2")
-    assert status == 0 and "holds 2 takes" in said and "sign at" not in said
+    spool.add_to_spool(Path("out"), take_labels("A", "genuine", 1, "", simulated=False), ".json", BytesIO(b"[]"))
+    status, said = mmsign("record out --signer A --pad --count 1")
+    assert status == 0 and "holds 1 take" in said and "sign at" not in said
+    assert len(Series(Path("out"), take_labels("A", "genuine", 1, "", simulated=False), print, at_pad=False).takes) == 2

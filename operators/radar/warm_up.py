@@ -15,5 +15,6 @@ def warm_up_front_end() -> None:
     for profile, frames in ((usual, 3), (replace(usual, loops=4, frame_period_s=0.01), 100)):
         noise = np.random.default_rng(0).integers(-99, 99, (frames, profile.loops, profile.loop_words), np.int16)
         noise[0] = 0  # As if it were lost.
-        extract(capture := Capture.from_words(profile, noise))
+        gated = extract(capture := Capture.from_words(profile, noise)).gated
+        extract(replace(gated, hand_range_m=0.3))  # Noise shows no hand, and so gets no track.
     overview(capture)

@@ -43,7 +43,7 @@ class Tiny(NetworkVerifier):
 
     @staticmethod
     def model_input(features):
-        return features.track[0]
+        return np.nan_to_num(features.track[0])  # Calibration also tries forgeries without pressure.
 
     @staticmethod
     def loss(module, batch):

@@ -51,9 +51,9 @@ for module in (
     audit,
     administration,
     store,
+    compiling,
 ):
     app.add_typer(module.app)
-app.add_typer(compiling.app)
 
 
 def main() -> None:

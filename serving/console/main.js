@@ -87,8 +87,8 @@ async function trySignIn(key) {
 
 /** `mmsign serve` prints a link with a first key. It is taken out of the address, and so out of the history. */
 function linkedKey() {
+  if (!location.hash.startsWith("#key=")) return null;
   const key = new URLSearchParams(location.hash.slice(1)).get("key");
-  if (key === null || !location.hash.startsWith("#key=")) return null;
   history.replaceState(null, "", location.pathname);
   return key;
 }

@@ -57,6 +57,20 @@ export class Session extends EventTarget {
   }
 
   /**
+   * Null for one who is not enrolled.
+   * @param {string} name
+   * @returns {Promise<Schema<"Signer"> | null>}
+   */
+  async findSigner(name) {
+    try {
+      return await this.call(signerPath(name));
+    } catch (error) {
+      if (error instanceof Failure && error.code === "unknown_signer") return null;
+      throw error;
+    }
+  }
+
+  /**
    * @param {string} path
    * @param {Query} query
    */

@@ -3,7 +3,6 @@
 import { address, buttonLink } from "../address.js";
 import { fill, html } from "../dom.js";
 import { counted, sentence } from "../format.js";
-import { Failure } from "../request.js";
 import { signerPath } from "../session.js";
 import { confirmed } from "../widgets/dialogs.js";
 import { SigningForm } from "../widgets/signing-form.js";
@@ -29,11 +28,7 @@ export async function enrolScreen(context) {
 
   /** @param {string} name */
   async function isMeant(name) {
-    /** @type {Schema<"Signer"> | null} */
-    const signer = await session.call(signerPath(name)).catch((error) => {
-      if (error instanceof Failure && error.code === "unknown_signer") return null;
-      throw error;
-    });
+    const signer = await session.findSigner(name);
     const question = signer
       ? `Add this signature to the ${counted(signer.references.length, "reference")} of ${name}?`
       : `Enrol ${name} as a new signer?`;

@@ -6,7 +6,6 @@ import { sentence } from "../format.js";
 import { Sender } from "../pad/sender.js";
 import { SignaturePad } from "../pad/signature-pad.js";
 import { Failure } from "../request.js";
-import { signerPath } from "../session.js";
 import { ChosenFiles } from "./chosen-files.js";
 import { field } from "./forms.js";
 
@@ -101,12 +100,10 @@ export class SigningForm {
     const { name } = this;
     if (!name) return;
     try {
-      /** @type {Schema<"Signer">} */
-      const signer = await this.#session.call(signerPath(name));
+      const signer = await this.#session.findSigner(name);
       if (name === this.name) this.#purpose.onLookUp(name, signer);
     } catch (error) {
       if (!(error instanceof Failure)) throw error;
-      if (name === this.name && error.code === "unknown_signer") this.#purpose.onLookUp(name, null);
     }
   }
 

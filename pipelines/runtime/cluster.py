@@ -21,7 +21,7 @@ import psutil
 from mmsign.formats.errors import Unavailable
 from mmsign.operators import plugins
 from mmsign.operators.device import resolve_device
-from mmsign.pipelines.runtime.ray_internals import keep_node_on_loopback
+from mmsign.pipelines.runtime.ray_internals import keep_node_on_loopback, print_notices_to_stderr
 from mmsign.pipelines.runtime.scratch import scratch_folder
 
 PACKAGES = ("formats", "operators", "models", "pipelines", "serving")
@@ -122,6 +122,7 @@ def _init(**settings: Any) -> None:
     import ray
 
     os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
+    print_notices_to_stderr()
     terminal = os.dup(2)
     try:
         with open(os.devnull, "w") as nowhere:

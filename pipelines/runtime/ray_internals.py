@@ -6,11 +6,13 @@ A new release of Ray may move any of them. `PRIVATE_NAMES` is what its test then
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from importlib import import_module
 from typing import Any
 
 PRIVATE_NAMES = {
     "cluster switch": ("ray._private.ray_constants", "ENABLE_RAY_CLUSTER"),
+    "notice printer": ("ray._private.worker", "print_to_stdstream"),
     "replica port": ("ray.serve._private.replica", "add_port_to_grpc_server"),
     "replica receive": ("ray.serve._private.replica", "ASGIReceiveProxy"),
     "serve disconnect": ("ray.serve.context", "_disconnect"),
@@ -37,6 +39,17 @@ def _replace(purpose: str, value: Any) -> None:
 def keep_node_on_loopback() -> None:
     """Ray reads the variable for this on import, which a user's program may have done already."""
     _replace("cluster switch", False)
+
+
+@cache
+def print_notices_to_stderr() -> None:
+    """Ray tells of a lost worker or node on standard output, at any moment, even with `log_to_driver` off."""
+    show = private("notice printer")
+
+    def shown(data: dict[str, Any], ignore_prefix: bool) -> None:
+        show(data | {"is_err": True} if data["pid"] == "raylet" else data, ignore_prefix)
+
+    _replace("notice printer", shown)
 
 
 def keep_replica_on_loopback() -> None:

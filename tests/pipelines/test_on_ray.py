@@ -169,10 +169,13 @@ def test_the_front_end_takes_files_and_names_what_it_cannot_read(dataset):
     assert rows["none"]["error"].startswith("unreadable") and rows["A0.bin"]["error"] is None
 
 
-def test_a_job_that_keeps_killing_its_worker_is_an_outage(monkeypatch):
+def test_a_job_that_keeps_killing_its_worker_is_an_outage_and_rays_notice_is_no_output(monkeypatch, capsys):
     monkeypatch.setattr(jobs, "RETRIES", 0)
     with pytest.raises(Unavailable, match="died again and again"):
         run_jobs(lambda _: os._exit(1), [0])
+    printed = []
+    until(lambda: printed.append(capsys.readouterr()) or "worker died" in "".join(printed[-1]))
+    assert not any(one.out for one in printed)
 
 
 def pilot(client, mmsign):

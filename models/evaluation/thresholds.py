@@ -69,11 +69,11 @@ def calibrations(
     protocols = [
         Protocol(CALIBRATED_REFERENCES, draws, STRANGERS, with_forgeries, retimed=True) for with_forgeries in ways
     ]
-    tried: dict[tuple[int, bool], list[Trials]] = {}
+    tried: dict[tuple[bool, bool], list[Trials]] = {}
 
     def trials_of(with_forgeries: bool, some: Sequence[Signer], stage: str, earlier: Model | None) -> Trials:
         """Both ways are tried at once, since they compare the same pairs."""
-        if (key := (id(some), earlier is None)) not in tried:
+        if (key := (some is signers, earlier is None)) not in tried:
             modes = [
                 (earlier.calibrated_verifier(one.with_forgeries) if earlier else verifier, one) for one in protocols
             ]

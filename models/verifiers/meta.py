@@ -133,10 +133,18 @@ def evidence_of(
 ) -> Evidence:
     """Pressure counts only where the questioned signature and every reference have it."""
     seen = np.ones((len(gaps), len(GAPS)), np.float32)
-    seen[:, PRESSURE_GAPS] = ~np.isnan(gaps[:, :, 0, PRESSURE_GAPS[0]]).any(axis=1, keepdims=True)
-    gaps, among = (np.where(np.isnan(values) & IS_PRESSURE_GAP, 0, values) for values in (gaps, among))
+    seen[:, PRESSURE_GAPS] = ~_lacks_pressure(gaps).any(axis=1, keepdims=True)
+    gaps, among = (
+        np.where(np.isnan(values) & IS_PRESSURE_GAP, 0, values) if _lacks_pressure(values).any() else values
+        for values in (gaps, among)
+    )
     asked, own = (np.array([one.overall for one in some]) for some in (questioned, references))
     return Evidence(gaps, among, np.ones((1, len(references)), np.float32), seen, asked, own)
+
+
+def _lacks_pressure(gaps: Floats) -> NDArray[np.bool_]:
+    """For each pair."""
+    return np.isnan(gaps[:, :, 0, PRESSURE_GAPS[0]])
 
 
 class MetaVerifier(PairwiseVerifier):
@@ -250,4 +258,6 @@ class MetaVerifier(PairwiseVerifier):
             asked = [self.best_reading(readings, references) for readings in questioned]
             is_long = len(asked) == 1 and len(asked[0].columns) >= LONG_ROWS
             gaps = (self.distances_on_two_threads if is_long else self.distances)(references, asked)
-        return evidence_of(gaps, template[AMONG], asked, references)
+        evidence = evidence_of(gaps, template[AMONG], asked, references)
+        # With one row for all, the references' part of the network's work is done only once.
+        return evidence._replace(seen=evidence.seen[:1]) if (evidence.seen == evidence.seen[0]).all() else evidence

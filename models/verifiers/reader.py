@@ -42,7 +42,7 @@ class Evidence(NamedTuple):
     counted: Array
     """[questioned or one for all, reference]: one, or zero for a reference that is itself in question."""
     seen: Array
-    """[questioned, GAPS]: one, or zero for a gap that cannot be measured."""
+    """[questioned or one for all, GAPS]: one, or zero for a gap that cannot be measured."""
     questioned_overall: Array
     """[questioned, OVERALL]."""
     reference_overall: Array
@@ -51,15 +51,21 @@ class Evidence(NamedTuple):
 
 def summarised(xp: ModuleType, weights: Weights, evidence: Evidence) -> Array:
     """[questioned, hidden + 1]: what the last layer weighs. The last column is one, for its bias."""
-    counted, seen = evidence.counted, evidence.seen[:, None, None]
+    # NumPy is slow along short axes, so `seen` is spelt out for every bin, and sums are products with ones.
+    bins = _ones(xp, (BINS,), evidence.gaps)
+    counted, seen = evidence.counted, evidence.seen[:, None, None] * bins[:, None]
     gaps, (usual, spread) = evidence.gaps * seen, _among_references(xp, evidence)
     usual, spread = usual * seen, spread * seen
     views = (gaps, usual, spread, xp.log1p(xp.abs(gaps - usual) / (spread + LEAST_GAP_SPREAD)))
-    context, shape = _context(xp, evidence), (*gaps.shape[:2], TOKENS, -1)
-    tokens: Array = sum(view.reshape(-1, PATCH_VALUES) @ matrix for view, matrix in zip(views, weights["patch"]))
-    tokens = _relu(tokens.reshape(shape) + weights["time"] + (context @ weights["context"])[:, None, None])
-    tokens = _attended(xp, weights, tokens)
-    each = xp.concatenate([(tokens * _softmax(xp, tokens @ weights["pool"], 2)).sum(2), gaps.mean(2), usual.mean(2)], 2)
+    patches = (view.reshape(*view.shape[:2], TOKENS, PATCH_VALUES) for view in views)
+    by_gaps, by_usual, by_spread, by_surprise = map(_through, patches, weights["patch"])
+    context = _context(xp, evidence)
+    shared = by_usual + by_spread + weights["time"]  # Often one for all the questioned signatures.
+    tokens = by_gaps + by_surprise + shared + (context @ weights["context"])[:, None, None]
+    tokens = _attended(xp, weights, _relu(tokens))
+    attention = _softmax(xp, _through(tokens, weights["pool"]).swapaxes(2, 3))
+    means = xp.broadcast_to(bins @ usual / BINS, (*gaps.shape[:2], len(GAPS)))
+    each = xp.concatenate([(attention @ tokens)[:, :, 0], bins @ gaps / BINS, means], 2)
     shares, absent = (counted / counted.sum(1)[:, None])[..., None], ABSENT * (1 - counted[..., None])
     pooled = xp.concatenate([(each * shares).sum(1), xp.amin(each + absent, 1), xp.amax(each - absent, 1), context], 1)
     hidden = _relu(pooled @ weights["hidden"] + weights["hidden_bias"])
@@ -110,30 +116,35 @@ def _context(xp: ModuleType, evidence: Evidence) -> Array:
     spread = xp.sqrt((counted @ own**2 / count - mean**2).clip(min=0) + least**2)
     change = ((asked - mean) / least).clip(*LARGEST_CHANGES) / 5
     surprise = xp.log1p(xp.abs(asked - mean) / spread)
-    amount = [ones / count, ones * (count == 1), xp.amin(evidence.seen, 1)[:, None]]
+    amount = [ones / count, ones * (count == 1), ones * xp.amin(evidence.seen, 1)[:, None]]
     return xp.concatenate([change, surprise, ones * (mean - usual).clip(-1.5, 1.5), *amount], 1)
 
 
 def _attended(xp: ModuleType, weights: Weights, tokens: Array) -> Array:
     """One transformer layer over [..., time, width]."""
-
-    def through(values: Array, matrix: Array) -> Array:
-        """As one product, where NumPy would make one for each alignment."""
-        return (values.reshape(-1, len(matrix)) @ matrix).reshape(*values.shape[:-1], -1)
-
     # With one head, the query's and the key's matrices are one product, and so are the value's and the output's.
-    affinity = through(tokens, weights["query"]) @ tokens.swapaxes(-1, -2) * tokens.shape[-1] ** -0.5
-    tokens = tokens + _softmax(xp, affinity, -1) @ through(tokens, weights["value"])
-    return tokens + through(_relu(through(tokens, weights["up"]) + weights["up_bias"]), weights["down"])
+    affinity = _through(tokens, weights["query"]) @ tokens.swapaxes(-1, -2) * tokens.shape[-1] ** -0.5
+    tokens = tokens + _softmax(xp, affinity) @ _through(tokens, weights["value"])
+    return tokens + _through(_relu(_through(tokens, weights["up"]) + weights["up_bias"]), weights["down"])
+
+
+def _through(values: Array, matrix: Array) -> Array:
+    """As one product, where NumPy would make one for each alignment."""
+    return (values.reshape(-1, len(matrix)) @ matrix).reshape(*values.shape[:-1], -1)
 
 
 def _not_itself(xp: ModuleType, among: Array) -> Array:
     return 1 - xp.eye(len(among), dtype=among.dtype, device=among.device)
 
 
-def _softmax(xp: ModuleType, values: Array, axis: int) -> Array:
+def _softmax(xp: ModuleType, values: Array) -> Array:
+    """Along the last axis."""
     raised = xp.exp(values.clip(-30, 30))
-    return raised / raised.sum(axis=axis, keepdims=True)
+    return raised / _through(raised, _ones(xp, (values.shape[-1], 1), values))
+
+
+def _ones(xp: ModuleType, shape: tuple[int, ...], like: Array) -> Array:
+    return xp.ones(shape, dtype=like.dtype, device=like.device)
 
 
 def _relu(values: Array) -> Array:

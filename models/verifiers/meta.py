@@ -236,9 +236,14 @@ class MetaVerifier(PairwiseVerifier):
         return forgeries if self.score(self.enrol(references), forgeries).max() > HOPELESS else ()
 
     def score(self, template: Arrays, questioned: Sequence[Readings]) -> NDArray[np.float64]:
-        scores = summarised(np, self.weights, self._evidence(template, questioned)) @ template[HEAD]
+        def summaries(some: Sequence[Readings]) -> Floats:
+            return summarised(np, self.weights, self._evidence(template, some))
+
+        # Known forgeries change only the head, so enrolments with and without them share all the rest.
+        references = self.references(template)
+        scores = self.recalled_rows(summaries, references, questioned) @ template[HEAD]
         if self.sensor == "radar":  # Its bearing stands in for pressure, and one receiver gives none.
-            bearings = [one.columns[0, PRESSURE] for one in self.references(template)]
+            bearings = [one.columns[0, PRESSURE] for one in references]
             scores -= ONE_RECEIVER_GAIN * np.isnan(bearings).mean()
         slowness = np.array([self._slowness(one) for one in questioned])
         shared = np.minimum(slowness, template[SLOWNESS])

@@ -16,7 +16,8 @@ from mmsign.models.verifier import Arrays, Prepared, Verifier
 Result = TypeVar("Result")
 AMONG = "among"
 """In a template: [pair, distance] between the references themselves, which shows how steady the signer is."""
-Remembered = dict[tuple[object, int, int], tuple[Any, Prepared, Prepared]]
+Remembered = dict[tuple[object, ...], tuple[Any, ...]]
+"""A result, and then the signatures whose ids are in its key."""
 _REMEMBERED: ContextVar[Remembered | None] = ContextVar("remembered", default=None)
 """Each thread's own, since the service's threads share a verifier."""
 
@@ -84,3 +85,14 @@ class PairwiseVerifier(Verifier):
         if (key := (work, id(reference[0]), id(questioned[0]))) not in remembered:
             remembered[key] = (work(reference, questioned), reference, questioned)
         return remembered[key][0]
+
+    def recalled_rows(
+        self, work: Callable[[Sequence[Prepared]], NDArray], references: Sequence[Prepared], questioned: Sequence[Any]
+    ) -> NDArray:
+        """The work on some signatures, each against all of these references, likewise done only once."""
+        rows: dict[int, tuple[NDArray, Any]] = {}
+        if (remembered := _REMEMBERED.get()) is not None:
+            rows = remembered.setdefault((self, *(id(one[0]) for one in references)), (rows, *references))[0]
+        if new := [one for one in questioned if id(one) not in rows]:
+            rows.update((id(one), (row, one)) for one, row in zip(new, work(new)))
+        return np.array([rows[id(one)][0] for one in questioned])

@@ -119,6 +119,32 @@ def test_known_forgeries_lower_the_scores_of_their_like():
     assert (verifier.score(adapted, genuine[8:]) < verifier.score(plain, genuine[8:]) - 0.3).all()
 
 
+@pytest.mark.parametrize("pressed", [(), (0, 2), (0, 1, 2)])
+def test_signatures_score_together_as_alone_whichever_have_pressure(pressed):
+    verifier, traces = installed_model("pen").verifier, [pen(number + 5) for number in range(3)]
+    template = verifier.enrol([prepared(pen(number)) for number in range(3)])
+    asked = [prepared(one if at in pressed else desk.without_pressure(one)) for at, one in enumerate(traces)]
+    alone = [verifier.score(template, [one])[0] for one in asked]
+    assert verifier.score(template, asked) == pytest.approx(alone, abs=1e-4)
+
+
+def test_only_the_same_references_share_a_signatures_summary(monkeypatch):
+    verifier, own = installed_model("pen").verifier, [prepared(pen(number)) for number in range(8)]
+    templates = [verifier.enrol(own[:3]), verifier.enrol(own[:3], own[3:5]), verifier.enrol(own[1:4])]
+    cases = list(zip(templates, (own[5:7], own[:4:-1], own[5:])))
+    afresh, counts = [verifier.score(*case) for case in cases], []
+
+    def counted(xp, weights, evidence):
+        counts.append(len(evidence.gaps))
+        return summarised(xp, weights, evidence)
+
+    monkeypatch.setattr("mmsign.models.verifiers.meta.summarised", counted)
+    with verifier.remembering():
+        for case, expected in zip(cases, afresh):
+            assert verifier.score(*case) == pytest.approx(expected, abs=1e-4)
+    assert counts == [2, 1, 3]
+
+
 def test_training_sees_what_verifying_does(monkeypatch):
     for name in ("SIGNER_SPREAD", "SIGNATURE_SPREAD", "NO_PRESSURE_SHARE"):
         monkeypatch.setattr(meta_learner, name, 0)

@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 from mmsign.formats.signature import GatedSamples
 from mmsign.operators.device import to_host
+from mmsign.operators.matching.warping import Floats, Vector
+from mmsign.operators.simd import LANES, inlined, kernel, load, maximum, minimum, splat, store
 
 Echoes = NDArray[np.complex64]
 TICK_S = 1.6e-3
@@ -60,17 +62,17 @@ class EchoPrint:
             return None
         owners = np.repeat(np.arange(len(earlier)), [len(one) // (2 * VALUES) for one in earlier])
         parts = np.frombuffer(b"".join(earlier), np.int8).reshape(-1, VALUES, 2)
-        marked = (parts[..., 0] != SILENT).astype(np.float32)
+        marked = parts[..., 0] != SILENT
         pieces = parts.astype(np.float32).view(np.complex64)[..., 0] * marked
-        nearest = np.argsort(-self._rough_likeness(pieces, marked > 0))[:SHORTLIST]
-        likeness = _likeness(np.r_[self._echoes, self._halfway], self._heard, pieces[nearest].T, marked[nearest].T)
+        nearest = np.argsort(-self._rough_likeness(pieces, marked))[:SHORTLIST]
+        likeness = _likeness(np.r_[self._echoes, self._halfway], self._heard, pieces[nearest], marked[nearest])
         return int(owners[nearest[likeness.argmax()]]) if likeness.max() >= LEAST_LIKENESS else None
 
     def _rough_likeness(self, pieces: Echoes, marked: NDArray[np.bool_]) -> NDArray[np.float32]:
         """Each [piece, value]'s best correlation by step sizes alone, at a small part of the cost of `_likeness`."""
         theirs, their_known = (part.T for part in _step_sizes(pieces, marked))
-        echoes = np.array([_stretches(echo, ROUGH_STRIDE) for echo in self._echoes])
-        own, known = _step_sizes(echoes, _stretches(self._heard, ROUGH_STRIDE))
+        echoes = np.array([_stretches(echo) for echo in self._echoes])
+        own, known = _step_sizes(echoes, _stretches(self._heard))
         # Stretches that start a whole frame apart are silent at the same values.
         known = known[: max(self._ticks // ROUGH_STRIDE, 1)]
         counts = np.maximum(known @ their_known, 1)
@@ -95,9 +97,9 @@ def _packed(pieces: Echoes, heard: NDArray[np.bool_]) -> bytes:
     return np.where(heard[:, None], np.rint(parts), SILENT).astype(np.int8).tobytes()
 
 
-def _stretches(series: NDArray, stride: int = 1) -> NDArray:
-    """[start, value]: what a piece would hold, from every so many ticks on."""
-    return sliding_window_view(series, SPAN)[::stride, ::TICKS_A_VALUE].copy()
+def _stretches(series: NDArray) -> NDArray:
+    """[start, value]: what a piece would hold, from every few ticks on."""
+    return sliding_window_view(series, SPAN)[::ROUGH_STRIDE, ::TICKS_A_VALUE].copy()
 
 
 def _step_sizes(values: Echoes, heard: NDArray[np.bool_]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
@@ -111,23 +113,45 @@ def _step_sizes(values: Echoes, heard: NDArray[np.bool_]) -> tuple[NDArray[np.fl
     return sizes / (np.linalg.norm(sizes, axis=-1, keepdims=True) + 1e-30), known
 
 
-def _likeness(echoes: Echoes, heard: NDArray[np.bool_], pieces: Echoes, marked: NDArray[np.float32]) -> NDArray:
-    """Each [value, piece]'s best squared correlation with any stretch of any echo, over the values that both have."""
+def _likeness(echoes: Echoes, heard: NDArray[np.bool_], pieces: Echoes, marked: NDArray[np.bool_]) -> Floats:
+    """Each [piece, value]'s best squared correlation with any stretch of any echo, over the values that both have."""
+    echoes = echoes * (FULL_SCALE / (np.abs(echoes).max() + 1e-30))
+    series = np.zeros((len(echoes), 3, len(heard) + LANES), np.float32)
+    series[..., : len(heard)] = np.stack(np.broadcast_arrays(echoes.real, echoes.imag, heard), axis=1)
+    found = np.zeros((len(pieces), series.shape[2]), np.float32)
+    for piece, known, best in zip(pieces, marked, found):
+        _raise_to_likeness(series, piece[known], np.flatnonzero(known) * TICKS_A_VALUE, best)
+    return found[:, : len(heard) - SPAN + 1].max(axis=1)
 
-    def power(values: NDArray) -> NDArray:
-        return values.real**2 + values.imag**2
 
-    present = _stretches(heard.astype(np.float32))
-    counts = present @ marked
-    is_enough, counts = counts >= FEWEST_SHARED, np.maximum(counts, 1)
-    means = (present @ pieces) / counts
-    # The added count is the rounding of the stored values, which keeps a still piece from being like anything.
-    spreads = present @ power(pieces) - counts * power(means) + counts
-    best = np.zeros(pieces.shape[1])
-    for echo in echoes / (np.abs(echoes).max() + 1e-30) * FULL_SCALE:
-        own = _stretches(echo)
-        sums = own @ marked
-        own_spreads = _stretches(power(echo)) @ marked - power(sums) / counts + counts
-        shared = np.maximum(power(own @ pieces.conj() - sums * means.conj()), power(own @ pieces - sums * means))
-        best = np.maximum(best, (is_enough * shared / (spreads * own_spreads)).max(axis=0))
-    return best
+@kernel
+def _raise_to_likeness(series: Floats, piece: Echoes, ticks: NDArray[np.intp], best: Floats) -> None:
+    """`best` is by the stretch's start, one in each lane. `series` is [echo, real or imaginary or heard, tick]."""
+    for echo in series:
+        for start in range(0, echo.shape[1] - LANES - SPAN + 1, LANES):
+            count = own_re = own_im = own_power = their_re = their_im = their_power = splat(0.0)
+            re_re = re_im = im_re = im_im = splat(0.0)
+            for value in range(len(piece)):
+                at, real, imag = start + ticks[value], splat(piece[value].real), splat(piece[value].imag)
+                re, im, heard = load(echo, (0, at)), load(echo, (1, at)), load(echo, (2, at))
+                count, own_re, own_im, own_power = count + heard, own_re + re, own_im + im, own_power + _power(re, im)
+                their_re, their_im = their_re + heard * real, their_im + heard * imag
+                their_power += heard * _power(real, imag)
+                re_re, re_im, im_re, im_im = re_re + re * real, re_im + re * imag, im_re + im * real, im_im + im * imag
+            shared = maximum(count, splat(1.0))
+            mean_re, mean_im = their_re / shared, their_im / shared
+            re_re, re_im = re_re - own_re * mean_re, re_im - own_re * mean_im
+            im_re, im_im = im_re - own_im * mean_re, im_im - own_im * mean_im
+            # As it is, and with the velocity's sign changed.
+            product = maximum(_power(re_re + im_im, im_re - re_im), _power(re_re - im_im, im_re + re_im))
+            # The added count is the rounding of the stored values, which keeps a still piece from being like anything.
+            own_spread = own_power - _power(own_re, own_im) / shared + shared
+            their_spread = their_power - _power(their_re, their_im) / shared + shared
+            most = count - splat(FEWEST_SHARED - 1)  # Zero or less where too few are shared, and else no limit.
+            likeness = minimum(product / (own_spread * their_spread), most)
+            store(best, (start,), maximum(load(best, (start,)), likeness))
+
+
+@inlined
+def _power(real: Vector, imag: Vector) -> Vector:
+    return real * real + imag * imag

@@ -23,9 +23,10 @@ def warm_up() -> None:
         for method in INSTALLED_METHODS:
             _judge(installed_model(sensor, method), signed)
         stroke_count(features)
-        # A near copy goes through every stage of the check, where an exact one is known at once.
+        # An exact copy is known at once. Another motion and a near copy, between them, reach every stage of the check.
         marks = [Fingerprint(one, kept).mark for one in (other, replace(features, track=features.track[1:]))]
-        Fingerprint(features, kept).copied_from(marks)
+        for mark in marks:
+            Fingerprint(features, kept).copied_from([mark])
     warm_up_front_end()
 
 

@@ -7,7 +7,7 @@ from support import QUIET, SMALL, radar, refused, words
 
 from mmsign.formats import Capture, PenTrace
 from mmsign.operators import derive
-from mmsign.operators.matching import overlay
+from mmsign.operators.matching import echo_copies, overlay
 from mmsign.operators.matching.echo_copies import EchoPrint
 from mmsign.operators.matching.fingerprint import Fingerprint
 from mmsign.operators.pen import corners
@@ -108,6 +108,31 @@ def test_the_same_scene_does_not_make_the_same_echoes():
     first, *others = (EchoPrint(derive(simulate(one, SMALL, QUIET, 0).capture)[0]) for one in practised(0)[0][:5])
     assert first.copied_from([one.stored for one in others]) is None
     assert first.copied_from([b"", first.stored]) == 1
+
+
+@pytest.mark.parametrize("starts", [1, 16, 41])
+def test_the_likeness_of_echoes_is_their_best_squared_correlation_where_enough_was_heard(starts):
+    random, span, stride = np.random.default_rng(starts), echo_copies.SPAN, echo_copies.TICKS_A_VALUE
+    heard = random.random(span + starts - 1) < 0.7
+    echoes = (random.normal(size=(2, len(heard), 2)) @ [1, 1j] * heard).astype(np.complex64)
+    echoes *= echo_copies.FULL_SCALE / np.abs(echoes).max()
+    last = echoes[1, -span::stride]
+    pieces = np.array([last * 1j + 9, last.conj(), last[::-1], last], np.complex64)
+    marked = np.ones(pieces.shape, bool)
+    marked[3, echo_copies.FEWEST_SHARED - 1 :] = False
+
+    def correlation(echo, start, piece, known):
+        if (both := known & heard[start:][:span:stride]).sum() < echo_copies.FEWEST_SHARED:
+            return 0
+        own, theirs = (values[both] - values[both].mean() for values in (echo[start:][:span:stride], piece))
+        spreads = [np.vdot(values, values).real + both.sum() for values in (own, theirs)]
+        return max(abs(own @ theirs), abs(own @ theirs.conj())) ** 2 / np.prod(spreads)
+
+    plain = [
+        max(correlation(echo, start, *one) for echo in echoes for start in range(starts)) for one in zip(pieces, marked)
+    ]
+    assert echo_copies._likeness(echoes, heard, pieces, marked) == pytest.approx(plain, abs=1e-4)
+    assert min(plain[:2]) > echo_copies.LEAST_LIKENESS and plain[2] < 0.5 and plain[3] == 0
 
 
 def test_dots_added_to_a_signatures_ends_or_taken_off_them_hide_no_copy():

@@ -28,15 +28,12 @@ def serve(
 ) -> None:
     """Run the verification service and its console."""
     from mmsign.formats.stores.dataset import DEFAULT_TENANT
-    from mmsign.pipelines.runtime.cluster import is_local, own_logs
+    from mmsign.pipelines.runtime.cluster import own_logs
     from mmsign.serving.server import Listening, serving
     from mmsign.serving.service import access
-    from mmsign.serving.service.warm_up import warm_up
     from mmsign.serving.store.store import StoreConfig
 
     listening = Listening(host, port, certificate, private_key, behind_proxy)
-    if is_local(address):  # Else each replica would compile what is missing, and say so only in its log.
-        warm_up()
     with serving(listening, StoreConfig.from_environment(), replicas, max_replicas, address) as store:
         print(f"serving at {listening.url}; Ctrl-C stops it", flush=True)
         if logs := own_logs():

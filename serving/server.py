@@ -96,6 +96,10 @@ def serving(
     store = Store(config)
     most = _most_replicas(store, replicas or 1, max_replicas, cores() if is_local(address) else MOST_ON_CLUSTER)
     replicas = replicas or min(USUAL_REPLICAS, most)
+    if is_local(address):  # Else each replica would compile what is missing, and say so only in its log.
+        from mmsign.serving.service.warm_up import warm_up
+
+        warm_up()
     with ray_running(address, serve_environment(config)):
         import ray
         from ray import serve

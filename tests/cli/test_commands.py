@@ -2,6 +2,7 @@ import ast
 import csv
 import json
 import os
+import socket
 import subprocess
 import time
 from pathlib import Path
@@ -129,6 +130,14 @@ def test_score_gives_the_same_when_threads_race_for_the_model(mmsign, monkeypatc
 def test_a_mistyped_home_is_named_and_makes_no_store(mmsign, home, line):
     status, text = mmsign(line)
     assert status == 2 and "MMSIGN_HOME" in text and not home.exists() and not Path("b").exists()
+
+
+def test_serve_names_a_bad_setting_before_it_compiles(mmsign, monkeypatch):
+    monkeypatch.setattr("mmsign.serving.service.warm_up.warm_up", pytest.fail)
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        status, text = mmsign(f"serve --port {taken.getsockname()[1]}")
+    assert status == 2 and "[port_in_use]" in text
+    assert "needs both --certificate and --private-key" in mmsign("serve --certificate g0.csv")[1]
 
 
 def test_a_mistyped_tenant_is_named_and_costs_no_export(mmsign):

@@ -17,7 +17,8 @@ from mmsign.formats.signature import signature_bytes
 from mmsign.operators import derive
 from mmsign.operators.simulation.scene import Scene, simulate
 from mmsign.serving.client import Client
-from mmsign.serving.server import Listening, free_port, serving
+from mmsign.serving.ports import free_port
+from mmsign.serving.server import Listening, serving
 from mmsign.serving.service import access, signers
 from mmsign.serving.store.store import Store
 

@@ -53,13 +53,13 @@ def _run(
     from mmsign.pipelines import evaluate, features, ingest, samples, simulate, train
     from mmsign.pipelines.reports import html
     from mmsign.pipelines.runtime import cluster
-    from mmsign.serving import client, server
+    from mmsign.serving import client, ports, server
     from mmsign.serving.service import access, publications
     from mmsign.serving.store import store
 
     # Short chirps keep the files small, and the noise is lowered by what they no longer average away.
     recorder = simulate.Recorder(profile=short_chirps(64), scene=Scene(noise_db=-15, crowd=0))
-    listening, tenant = server.Listening(port=server.free_port()), access.local_caller("demo")
+    listening, tenant = server.Listening(port=ports.free_port()), access.local_caller("demo")
     state = store.Store(store.StoreConfig(scratch / "home"))
     recorded = simulate.motions(generated_set(signers, 12, 3, 1, TRAINING_SEED))
     simulate.simulate_files(recorded, scratch / "raw", recorder, progress)

@@ -58,12 +58,6 @@ class Listening:
             raise InputError("needs_tls", message)
 
 
-def free_port() -> int:
-    """On loopback, for a service that need not be found at a known one."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
 def is_loopback(host: str) -> bool:
     try:
         return host == "localhost" or ipaddress.ip_address(host).is_loopback

@@ -31,7 +31,7 @@ from mmsign.operators.simulation.tablet import Tablet
 from mmsign.pipelines import features
 from mmsign.pipelines.front_end import catalog_blocks
 from mmsign.pipelines.outcome import Outcome
-from mmsign.serving.server import free_port
+from mmsign.serving.ports import free_port
 
 SMALL = short_chirps(64)
 QUIET = Scene(noise_db=-15, crowd=0)

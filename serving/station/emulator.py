@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 
 from mmsign.formats.radar.capture import Capture
 from mmsign.formats.radar.packets import DATAGRAM_HEADER_BYTES
+from mmsign.serving.ports import free_port
 from mmsign.serving.station.dca1000 import FOOT, HEAD, POLL_S, REPLY, Card, Command, Status, bytes_per_s
 
 LOOPBACK = "127.0.0.1"
@@ -49,8 +50,7 @@ class EmulatedCard:
         """`stream` gives the datagrams that follow each start."""
         self._stream, self._bytes_per_s = stream, pace_bytes_per_s
         self._listener, self._sender = _bound(address), _bound(address)
-        with _bound(LOOPBACK) as probe:
-            self.card = Card(address, self._listener.getsockname()[1], probe.getsockname()[1])
+        self.card = Card(address, self._listener.getsockname()[1], free_port(socket.SOCK_DGRAM))
         self._reply_to = (LOOPBACK, self.card.command_port)
         self._closing, self._stopped = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._listen, daemon=True)

@@ -21,7 +21,9 @@ install: .venv/installed
 demo: install
 	$(BIN)/mmsign demo
 
+# A kernel that was edited since the install would else be announced in the midst of some test's output.
 test: install
+	$(BIN)/mmsign compile
 	$(BIN)/pytest -n 2 --dist loadgroup
 
 test-cluster: install

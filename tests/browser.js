@@ -64,6 +64,7 @@ window.interfere = (method, how) => {
       window.release = resolve;
       options.signal.addEventListener("abort", () => reject(options.signal.reason));
     });
+    released.catch(() => {}); // A slow answer may come after the abort, which would then count as unhandled.
     const answer = await real(url, { ...options, signal: null });
     if (how === "lose") throw new TypeError("Failed to fetch");
     await released;

@@ -30,11 +30,11 @@ def bearer(key):
     return {"Authorization": f"Bearer {key}"}
 
 
-def first_message(url, signer, key):
+def first_message(url, signer, key, seconds=30):
     address = f"ws{url.removeprefix('http')}/v1/signers/{signer}/stream"
     with connect(address, additional_headers=bearer(key), proxy=None) as stream:
         with suppress(TimeoutError):
-            return json.loads(stream.recv(0.5))["error"]["code"]
+            return json.loads(stream.recv(seconds))["error"]["code"]
         return "waiting"
 
 
@@ -94,7 +94,7 @@ def test_a_greedy_key_leaves_room_for_its_own_tenant_and_for_others(url):
         for other in (key(), key("notary")):
             with Client(url, other, pauses_s=[]) as client:
                 client.enrol("A", *map(pen, range(5)))
-                assert client.verify("A", pen(6)).accepted and first_message(url, "A", other) == "waiting"
+                assert client.verify("A", pen(6)).accepted and first_message(url, "A", other, 0.5) == "waiting"
 
 
 def test_a_full_node_answers_a_stream_with_503(monkeypatch):

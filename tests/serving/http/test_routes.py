@@ -150,7 +150,8 @@ def test_the_audit_export_runs_no_formula(api):
 
 
 def test_a_key_over_its_rate_is_slowed(monkeypatch):
-    monkeypatch.setenv("MMSIGN_REQUESTS_PER_S", "0.5")
+    monkeypatch.setenv("MMSIGN_REQUESTS_PER_S", "0.005")
+    monkeypatch.setattr("mmsign.serving.http.rate_limits.BURST_S", 500)  # So that a stall refills nothing.
     client = TestClient(build_api(VerificationService()), headers=key())
     assert [client.get("/v1/me").status_code for _ in range(4)] == [200, 200, 429, 429]
 

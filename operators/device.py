@@ -22,6 +22,8 @@ def why_no_gpu() -> str:
         cupy = importlib.import_module("cupy")
     except ImportError:
         return "CuPy is not installed (install mmsign's cuda12 or cuda13 extra)"
+    except OSError as error:  # It makes its cache's folder on import.
+        return _passed_over(f"CuPy did not start ({error}); set CUPY_CACHE_DIR to a folder that can be written")
     try:
         if not cupy.cuda.runtime.getDeviceCount():
             return "no GPU was found"

@@ -154,6 +154,12 @@ class Stream:
     def __init__(self):
         self.ptr, self.arriving = id(self), []
 
+    def record(self):
+        return SimpleNamespace(stream=self)
+
+    def wait_event(self, event):
+        counts["waits for", event.stream] += 1
+
     def __enter__(self):
         self._outer, _current.stream = cuda.get_current_stream(), self
 
@@ -183,6 +189,7 @@ def _copy(target, source, size, _kind, _stream):
 
 
 _default_stream = Stream()
+_default_stream.ptr = 0
 cuda = SimpleNamespace(
     runtime=SimpleNamespace(
         getDeviceCount=lambda: 1,

@@ -23,13 +23,16 @@ from mmsign.operators.radar.doppler import at_map_rate, frame_rows
 from mmsign.operators.radar.framing import gated_frames, whole_frames, with_own_profile
 from mmsign.operators.radar.gate import Gate, GatedBlock
 from mmsign.operators.radar.outputs import RadarFeatures, radar_features
-from mmsign.operators.radar.range_cuda import cuda_range_stage
+from mmsign.operators.radar.range_cuda import cuda_range_stage, working_bytes
 from mmsign.operators.radar.range_plan import RangePlan, plan_for
 from mmsign.operators.radar.settings import FrontEndSettings
 from mmsign.operators.radar.track import Phases, measure_phases, track_from
 
 BATCH_BYTES = 256 << 20
-"""Of words, were each capture as long as the batch's longest. A longer capture is sent in parts, each waited for."""
+"""Of words, or of any stage's arrays, were each capture as long as the batch's longest.
+
+A longer capture is sent in parts, each waited for.
+"""
 STREAMS = 2
 """So many batches are under way at once."""
 _own = threading.local()
@@ -39,9 +42,9 @@ def extract_in_batches(captures: Iterable[Capture], settings: FrontEndSettings) 
     """In their order. A capture that cannot be read gives its error, and the others go on."""
     under_way: deque[_Job] = deque()
     try:
-        for group, stream in zip(_groups(captures), cycle(_streams())):
-            with stream:
-                under_way.append(_Job(group, settings))
+        for group, stream in zip(_groups(captures, settings), cycle(_streams())):
+            under_way.append(job := _Job(group, settings, stream))
+            job.queue()
             if len(under_way) == STREAMS:
                 yield from under_way.popleft().results()
         while under_way:
@@ -62,7 +65,9 @@ def gate_in_part(plan: RangePlan, gate: Gate, pieces: Iterable[Array]) -> GatedB
 
 def part_frames(plan: RangePlan) -> int:
     """The most of the radar's frames that are sent at once."""
-    return max(BATCH_BYTES // plan.profile.frame_bytes, 1) * plan.joined_frames
+    kept_bytes = plan.kept_profile.loops * plan.profile.channels * plan.bins * np.dtype(np.complex64).itemsize
+    frame_bytes = max(plan.profile.frame_bytes, working_bytes(plan), kept_bytes)
+    return max(BATCH_BYTES // frame_bytes, 1) * plan.joined_frames
 
 
 def _streams() -> list[cupy.cuda.Stream]:
@@ -72,12 +77,12 @@ def _streams() -> list[cupy.cuda.Stream]:
     return _own.streams
 
 
-def _groups(captures: Iterable[Capture]) -> Iterator[list[Capture]]:
+def _groups(captures: Iterable[Capture], settings: FrontEndSettings) -> Iterator[list[Capture]]:
     group: list[Capture] = []
     longest = 0
     for capture in captures:
         longest = max(longest, capture.frames)
-        is_full = (len(group) + 1) * longest * capture.profile.frame_bytes > BATCH_BYTES
+        is_full = (len(group) + 1) * longest > part_frames(plan_for(capture.profile, settings))
         if group and (is_full or capture.profile.unplanned() != group[0].profile.unplanned()):
             yield group
             group, longest = [], capture.frames
@@ -87,14 +92,19 @@ def _groups(captures: Iterable[Capture]) -> Iterator[list[Capture]]:
 
 
 class _Job:
-    """One batch, whose work is all queued on the current stream."""
+    """One batch, whose work is all queued on one stream."""
 
-    def __init__(self, captures: list[Capture], settings: FrontEndSettings) -> None:
-        self._captures, self._plan = captures, plan_for(captures[0].profile, settings)
+    def __init__(self, captures: list[Capture], settings: FrontEndSettings, stream: cupy.cuda.Stream) -> None:
+        self._captures, self._plan, self._stream = captures, plan_for(captures[0].profile, settings), stream
         self._errors: dict[int, InputError] = {}
-        self._stream = cupy.cuda.get_current_stream()
-        if gated := self._gated():
-            self._queue_features(*gated)
+
+    def queue(self) -> None:
+        # The caller's stream may still be writing the words. Only the null stream is waited for unasked.
+        if (callers := cupy.cuda.get_current_stream()).ptr:
+            self._stream.wait_event(callers.record())
+        with self._stream:
+            if gated := self._gated():
+                self._queue_features(*gated)
 
     def wait(self) -> None:
         self._stream.synchronize()

@@ -49,6 +49,12 @@ class CudaRangeStage:
             launch(self._kernels[name], threads, *arrays, blocks=-(-threads // THREADS_PER_BLOCK))
 
 
+def working_bytes(plan: RangePlan) -> int:
+    """Of `subs`, `near` and `measures`, for one frame. With short chirps, they are many times its words."""
+    profile, sub_signals = plan.profile, plan.settings.sub_signals
+    return profile.loops * plan.bins * (8 * profile.channels * (sub_signals + 1) + 4 * (sub_signals + 4))
+
+
 @lru_cache(maxsize=32)
 def cuda_range_stage(plan: RangePlan) -> CudaRangeStage:
     return CudaRangeStage(plan)

@@ -110,7 +110,7 @@ def test_each_capture_of_a_batch_gets_what_the_cpu_gives_it(cupy):
 @pytest.mark.parametrize("profile", [SMALL, SHORT], ids=["long frames", "short frames"])
 def test_a_capture_larger_than_a_batch_goes_in_parts_and_so_does_a_stream(cupy, monkeypatch, profile):
     capture = varied(profile)[1]
-    monkeypatch.setattr("mmsign.operators.radar.gpu_batches.BATCH_BYTES", 8 * SMALL.frame_bytes)
+    monkeypatch.setattr("mmsign.operators.radar.gpu_batches.part_frames", lambda plan: 8 * plan.joined_frames)
     in_sevens = replace(capture, blocks=lambda _: capture.blocks(7))
     assert_alike(extract(in_sevens, "cuda"), extract(capture))
     front_end = FrontEnd(profile, "cuda")
@@ -133,13 +133,38 @@ def test_a_batch_waits_once_and_asks_as_much_whatever_its_size(cupy, profile, la
 
 @counted
 def test_the_next_batch_is_queued_before_one_is_waited_for(cupy, monkeypatch):
-    monkeypatch.setattr("mmsign.operators.radar.gpu_batches.BATCH_BYTES", 2 * words(radar(0)).nbytes)
+    monkeypatch.setattr("mmsign.operators.radar.gpu_batches.part_frames", lambda _: 2 * radar(0).frames)
     each = asked_of_the_gpu(lambda: extract(radar(0), "cuda"))
     fake_cupy.counts.clear()
     results = extract_each([radar(0)] * 6, "cuda")
     next(results)
     assert (fake_cupy.counts["launches"], fake_cupy.counts["waits"]) == (2 * each["launches"], 1)
     assert len(list(results)) == 5 and fake_cupy.counts["waits"] == 3
+
+
+@counted
+@pytest.mark.parametrize("profile", [SMALL, SHORT], ids=["long frames", "short frames"])
+def test_no_array_outgrows_a_batch_though_short_chirps_swell(cupy, monkeypatch, profile):
+    from mmsign.operators.radar import gpu_batches
+
+    captures, sizes, allocate = [varied(profile)[0]] * 6, [], fake_cupy._rubbish
+    monkeypatch.setattr(gpu_batches, "BATCH_BYTES", 6 * words(captures[0]).nbytes)
+    monkeypatch.setattr(fake_cupy, "_rubbish", lambda *shape: sizes.append((made := allocate(*shape)).nbytes) or made)
+    assert len(list(extract_each(captures, "cuda"))) == 6
+    assert gpu_batches.BATCH_BYTES / 4 < max(sizes) <= gpu_batches.BATCH_BYTES
+
+
+@counted
+def test_a_batch_waits_for_the_callers_stream_and_is_waited_for_if_it_fails(cupy, monkeypatch):
+    assert "waits for" not in str(asked_of_the_gpu(lambda: extract(radar(0), "cuda")))
+    own = cupy.cuda.Stream()
+    with own:
+        assert asked_of_the_gpu(lambda: extract(radar(0), "cuda"))["waits for", own] == 1
+    fake_cupy.counts.clear()
+    monkeypatch.setattr("mmsign.operators.radar.gpu_batches.measure_phases", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        extract(radar(0), "cuda")
+    assert fake_cupy.counts["waits"] == 1
 
 
 @counted
@@ -245,6 +270,13 @@ def test_a_gpu_that_is_found_but_cannot_compute_is_passed_over(monkeypatch, capl
     assert resolve_device("auto", why_no_gpu.__wrapped__) == "cpu" and "libnvrtc" in caplog.text
     with refused("no_gpu", "libnvrtc"):
         resolve_device("cuda", why_no_gpu.__wrapped__)
+
+
+def test_a_cupy_that_cannot_make_its_cache_is_passed_over(monkeypatch, tmp_path, caplog):
+    (tmp_path / "cupy.py").write_text("import os; os.makedirs(__file__ + '/kernel_cache')")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "cupy", raising=False)
+    assert resolve_device("auto", why_no_gpu.__wrapped__) == "cpu" and "CUPY_CACHE_DIR" in caplog.text
 
 
 def test_a_gpu_that_computes_wrongly_is_passed_over(cupy, monkeypatch):

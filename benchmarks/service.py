@@ -86,9 +86,9 @@ def run(scratch):
             "its p95",
             "ratio of p95",
         )
-        cases = [(f"pen, {s} s", lambda n, s=s: pen_file(n, s), 100) for s in (0.8, 2.5, 25)] + [
-            ("gated", gated, 60),
-            ("raw", raw, 10),
+        cases = [(f"pen, {s} s", lambda n, s=s: pen_file(n, s), 500) for s in (0.8, 2.5, 25)] + [
+            ("gated", gated, 200),
+            ("raw", raw, 60),
         ]
         for name, files, count in cases:
             for number in range(10, 15):
@@ -111,7 +111,7 @@ def run(scratch):
             row(name, f"{len(body) / 1e3:,.0f} kB", *map(ms, quantiles), f"{quantiles[1] / quantiles[3]:.1f}x")
         small = np.median([post(connection, EMPTY, bytes(20_000), client.headers)[0] for _ in range(100)])
         waits = []
-        for number in range(100, 107):
+        for number in range(1000, 1021):
             frames = list(simulate(pen(number), REFERENCE, Scene(), number).capture.blocks(1))
             url = f"ws://{listening.host}:{listening.port}/v1/signers/gated/stream"
             with connect(url, additional_headers=client.headers, compression=None, proxy=None) as stream:

@@ -18,6 +18,8 @@ from numpy.typing import NDArray
 from mmsign.operators.kernel_cache import KernelCache
 
 LANES = 16
+Vector = Any
+"""Sixteen floats as one value, which exists only inside kernels."""
 VECTOR = np.dtype([("lanes", np.float32, LANES)])
 COMPLEX_VECTOR = np.dtype([("real", np.float32, LANES), ("imag", np.float32, LANES)])
 _compile = partial(njit, nogil=True, fastmath={"contract", "reassoc", "nsz", "arcp"}, error_model="numpy")

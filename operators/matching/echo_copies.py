@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from mmsign.formats.signature import GatedSamples
 from mmsign.operators.device import to_host
-from mmsign.operators.matching.warping import Floats, Vector
-from mmsign.operators.simd import LANES, inlined, kernel, load, maximum, minimum, splat, store
+from mmsign.operators.matching.warping import Floats
+from mmsign.operators.simd import LANES, Vector, inlined, kernel, load, maximum, minimum, splat, store
 
 Echoes = NDArray[np.complex64]
 TICK_S = 1.6e-3

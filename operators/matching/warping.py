@@ -4,15 +4,24 @@ The table of costs is filled in stripes of 64 rows. Each of sixteen lanes has fo
 the lane above, whose results it needs. So a stripe stays in the nearest cache, and only its last row is kept.
 """
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
-from mmsign.operators.simd import LANES, inlined, kernel, lanes_at_most, load, maximum, minimum, root, splat, store
+from mmsign.operators.simd import (
+    LANES,
+    Vector,
+    inlined,
+    kernel,
+    lanes_at_most,
+    load,
+    maximum,
+    minimum,
+    root,
+    splat,
+    store,
+)
 
 Floats = NDArray[np.float32]
-Vector = Any
 Ways = NDArray[np.uint16]
 """[stripe, step, row of a lane, DIAGONAL or ABOVE]: a bit for each lane, set if its cell is best reached from there."""
 DIAGONAL, ABOVE = range(2)

@@ -6,7 +6,6 @@ radix-8 pass, then only the near bins. Work arrays of `VECTOR` hold one value fo
 
 import threading
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +25,7 @@ from mmsign.operators.simd import (
     COMPLEX_VECTOR,
     LANES,
     VECTOR,
+    Vector,
     aligned_zeros,
     inlined,
     kernel,
@@ -44,8 +44,6 @@ from mmsign.operators.simd import (
 
 Floats = NDArray[np.float32]
 Vectors = NDArray[np.void]
-Vector = Any
-"""Sixteen floats as one value, which exists only inside kernels."""
 RADIX = 8
 LINE_BYTES = 64
 BLOCK_BYTES, SPECTRA_BYTES = 4 << 20, 700 << 10

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,9 +14,9 @@ from mmsign.formats.stores.archive import Archive, ShardWriter, capture_chunks, 
 from mmsign.formats.stores.dataset import DEFAULT_TENANT, UNLABELLED, Labels, extra_columns
 from mmsign.formats.stores.records import Record, SetAside, digest, with_ids
 from mmsign.pipelines.outcome import Outcome
-from mmsign.pipelines.runtime.cluster import cores, ray_running
+from mmsign.pipelines.runtime.cluster import ray_running
 from mmsign.pipelines.runtime.jobs import batched, run_jobs
-from mmsign.pipelines.runtime.local_jobs import run_on_cores
+from mmsign.pipelines.runtime.local_jobs import run_on_cores, run_on_threads
 from mmsign.pipelines.runtime.progress import ProgressCallback, silent
 from mmsign.pipelines.source import Listed, fetched, listing
 
@@ -114,7 +113,7 @@ def ingest(
             stack.enter_context(ray_running(address))
             results = run_jobs(work, batches, "ingesting", progress)
         elif any(listed.size > LARGE_FILE_BYTES for listed in fresh):
-            results = _on_threads(work, batches, progress)
+            results = run_on_threads(work, batches, "ingesting", progress)
         else:
             results = run_on_cores(work, batches, "ingesting", progress)
         outcome = Outcome(already=len(everything) - len(fresh), set_aside=damaged)
@@ -126,17 +125,6 @@ def ingest(
             outcome.replaced = archive.remove(with_ids(outdated))
         archive.list_set_aside(outcome.set_aside)
     return outcome
-
-
-def _on_threads(work: _Ingestion, batches: list[list[Listed]], progress: ProgressCallback) -> list[Ingested]:
-    pool, results = ThreadPoolExecutor(cores()), []
-    try:
-        for result in pool.map(work, batches):
-            results.append(result)
-            progress("ingesting", len(results), len(batches))
-    finally:
-        pool.shutdown(cancel_futures=True)
-    return results
 
 
 def relabelled(held: Iterable[Record], current: Iterable[Record]) -> set[str]:

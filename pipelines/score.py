@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -18,9 +17,8 @@ from mmsign.formats.tables import decode_text, parse_table, write_table
 from mmsign.models.model import Model, ModelChoice, Template
 from mmsign.models.verifier import Prepared
 from mmsign.operators.features import Features, derive
-from mmsign.pipelines.runtime.cluster import cores
 from mmsign.pipelines.runtime.jobs import batched
-from mmsign.pipelines.runtime.local_jobs import keeping_helpers, run_on_cores
+from mmsign.pipelines.runtime.local_jobs import keeping_helpers, run_on_cores, run_on_threads
 from mmsign.pipelines.runtime.progress import ProgressCallback, silent
 
 ADDED = ("score", "accepted", "error")
@@ -89,12 +87,8 @@ def _load_all(
     if not any(path.suffix.lower() in CAPTURE_ENDINGS for path in files):
         jobs = batched(files, lambda _: 1 / FILES_A_JOB)
         return dict(zip(files, chain(*run_on_cores(lambda some: list(map(load, some)), jobs, "reading", progress))))
-    loaded = {}
-    with ThreadPoolExecutor(cores()) as pool:  # A capture's kernels let go of the interpreter.
-        for path, result in zip(files, pool.map(load, files)):
-            loaded[path] = result
-            progress("reading", len(loaded), len(files))
-    return loaded
+    # A capture's kernels let go of the interpreter.
+    return dict(zip(files, run_on_threads(load, files, "reading", progress)))
 
 
 def _load(models: ModelChoice, config: Path | None, path: Path) -> Loaded:

@@ -7,6 +7,7 @@ import pickle
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cached_property
@@ -57,6 +58,20 @@ def run_on_cores(
         progress(stage, 0, len(jobs))
     each_on_cores(work, jobs, take)
     return [results[place] for place in range(len(jobs))]
+
+
+def run_on_threads(
+    work: Callable[[Job], Result], jobs: Sequence[Job], stage: str, progress: ProgressCallback
+) -> list[Result]:
+    """As `run_on_cores`, for work that lets go of the interpreter, and so needs no other process."""
+    pool, results = ThreadPoolExecutor(cores()), []
+    try:
+        for result in pool.map(work, jobs):
+            results.append(result)
+            progress(stage, len(results), len(jobs))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return results
 
 
 def each_on_cores(work: Callable[[Job], Result], jobs: Sequence[Job], take: Callable[[int, Result], None]) -> None:

@@ -12,7 +12,6 @@ from support import MMSIGN, pen, plain_server, radar
 
 from mmsign.formats import write_capture, write_pen
 from mmsign.models import model
-from mmsign.pipelines import score
 from mmsign.serving.store.store import Store
 
 LAYERS = ["formats", "operators", "models", "pipelines", "serving", "cli"]
@@ -109,7 +108,7 @@ def test_score_gives_the_same_when_threads_race_for_the_model(mmsign, monkeypatc
     mmsign("score trials.csv --out calm.csv")
     load = model.load_model
     monkeypatch.setattr(model, "load_model", lambda path: time.sleep(0.3) or load(path))
-    monkeypatch.setattr(score, "cores", lambda: 4)
+    monkeypatch.setattr("mmsign.pipelines.runtime.local_jobs.cores", lambda: 4)
     model._load_installed.cache_clear()
     mmsign("score trials.csv --out raced.csv")
     assert Path("raced.csv").read_text() == Path("calm.csv").read_text() and ",true," in Path("calm.csv").read_text()
